@@ -92,6 +92,8 @@ class Endpoint:
     prefix: str = ""
     speaks: str = "completions"
     """`completions`, `embeddings`, `health` (send it no work), `port` (no HTTP) or `nothing`."""
+    shares_port: bool = False
+    """The command asks for SO_REUSEPORT, so other servers may listen on the same port."""
 
     @property
     def address(self) -> str:

@@ -27,6 +27,8 @@ class Arguments:
     """What was typed, on the command line or in its config file, by the key of the flag."""
     places: dict[str, int] = field(default_factory=dict)
     """Where in the command line the winning value stands."""
+    others: dict[str, list[str]] = field(default_factory=dict)
+    """The flags that have no key in the profile, each with the words that follow it."""
     invalid: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -48,7 +50,7 @@ def parse(command: Command, version: Version | None) -> Arguments:
         return typed
     config = config_file.read(Path(command.cwd, path))
     filed = _read(list(config_file.as_flags(config)), known, version, 0)
-    typed.values = filed.values | typed.values
+    typed.values, typed.others = filed.values | typed.values, filed.others | typed.others
     typed.invalid += [key for key in filed.invalid if key not in typed.values]
     return typed
 
@@ -56,8 +58,7 @@ def parse(command: Command, version: Version | None) -> Arguments:
 def resolve(word: str, known: Profile, version: Version | None) -> tuple[Flag, bool] | None:
     """The flag that a word names, and False if it is the negated form."""
     syntax, forms = known.data["syntax"], _forms(known, version)
-    if syntax.get("underscores") and word.startswith("--"):
-        word = word.replace("_", "-")
+    word = _usual(word, known)
     if word in forms:
         return forms[word][:2]
     if not (syntax.get("abbreviations") and word.startswith("--")):
@@ -67,6 +68,12 @@ def resolve(word: str, known: Profile, version: Version | None) -> tuple[Flag, b
         if current and spelling.startswith(word):
             near.setdefault(flag.key, (flag, on))
     return next(iter(near.values())) if len(near) == 1 else None
+
+
+def _usual(word: str, known: Profile) -> str:
+    """With hyphens, where the engine takes underscores for them."""
+    is_alike = known.data["syntax"].get("underscores") and word.startswith("--")
+    return word.replace("_", "-") if is_alike else word
 
 
 @functools.lru_cache(maxsize=8)
@@ -97,7 +104,9 @@ def as_object(value: object) -> dict[str, Any]:
 
 
 def _read(words: Sequence[str], known: Profile, version: Version | None, offset: int) -> Arguments:
-    found, dotted = Arguments(), dict[str, dict[str, Any]]()
+    found = Arguments()
+    dotted: dict[str, dict[str, Any]] = {}
+    dotted_others: dict[str, dict[str, Any]] = {}
     loose: list[str] = []
     at = 0
     while at < len(words):
@@ -119,7 +128,13 @@ def _read(words: Sequence[str], known: Profile, version: Version | None, offset:
             # Its arity is unknown. Only the very last word can still be the model.
             last_word = at + following == len(words) and following > (0 if equals else 1)
             maybe_model = at + following == len(words) and following and "/" in words[-1]
-            at += following - bool(last_word or maybe_model) if word != "--" else 0
+            count = following - bool(last_word or maybe_model) if word != "--" else 0
+            given = [inline] if equals else list(words[at : at + count])
+            at += count
+            if path and given:
+                _nest(dotted_others.setdefault(_usual(name, known), {}), path, given[0])
+            elif word != "--":
+                found.others[_usual(name, known)] = given
         elif flag.type == "switch":
             found.values[flag.key] = on
         else:
@@ -138,6 +153,7 @@ def _read(words: Sequence[str], known: Profile, version: Version | None, offset:
     for key, value in dotted.items():
         found.values[key] = json.dumps(value)
         found.places.pop(key, None)
+    found.others |= {name: [json.dumps(value)] for name, value in dotted_others.items()}
     if loose[:1] == [known.data["syntax"].get("subcommand")]:  # which may be left out
         del loose[0]
     if loose and known.data["syntax"].get("positional_model"):

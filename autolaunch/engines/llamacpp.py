@@ -86,6 +86,12 @@ class Llamacpp(Engine):
 
     def endpoint(self) -> Endpoint:
         typed, endpoint = self.typed, super().endpoint()
+        endpoint = replace(
+            endpoint,
+            host=endpoint.host.partition(",")[0].strip("[] "),
+            shares_port="--reuse-port" in self.arguments.others
+            or self.command.env.get("LLAMA_ARG_REUSE_PORT", "0").lower() not in _OFF,
+        )
         if endpoint.host.endswith(".sock"):
             endpoint = replace(endpoint, socket_path=str(Path(self.command.cwd, endpoint.host)))
         loads = typed.keys() & {"model", "model_url", "docker_model"}
@@ -213,7 +219,7 @@ class Llamacpp(Engine):
         keys = self.typed.get("api_key", "").split(",")
         if path := self.typed.get("api_key_file"):
             with contextlib.suppress(OSError, ValueError), Path(self.command.cwd, path).open() as f:
-                keys += f.read(MIB).splitlines()
+                keys += [line for line in f.read(MIB).splitlines() if not line.startswith("#")]
         return list(filter(None, keys))
 
     def _trained(self) -> int | None:

@@ -28,6 +28,8 @@ from autolaunch.units import MIB
 
 _ONLY_IN_THE_FILE = ("graph_size", "eager", "chunked_prefill", "kv_dtype")
 _OTHER_SUBCOMMANDS = ("disaggregated", "disaggregated_mpi_worker", "mm_embedding_serve")
+# In the order in which trtllm-llmapi-launch reads them.
+_RANK_VARIABLES = ("SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID")
 _ABSENT = object()
 
 
@@ -61,13 +63,19 @@ class Trtllm(Engine):
 
     def placement(self) -> Placement:
         ranks = self.tp * self.pp * self.typed.get("context_parallel", 1)
-        prefix = {PurePath(word).name for word in self.command.argv[: self.command.program]}
-        # Under this launcher MPI has placed the ranks, perhaps elsewhere; rank 0 drives them all.
-        remote = "trtllm-llmapi-launch" in prefix
+        # Under the launcher MPI has placed the ranks, perhaps elsewhere; rank 0 drives them all.
+        remote = (
+            self._behind_launcher
+            or self.command.env.get("TLLM_SPAWN_PROXY_PROCESS") == "1"
+            or self._config(self.typed.get("config")).get("orchestrator_type") == "ray"
+        )
         return Placement(min(ranks, self.typed.get("node_gpus", ranks)), remote=remote)
 
     def endpoint(self) -> Endpoint:
-        endpoint = super().endpoint()
+        endpoint, env = super().endpoint(), self.command.env
+        rank = next((env[name] for name in _RANK_VARIABLES if env.get(name)), "0")
+        if self._behind_launcher and rank != "0":  # it runs a worker, and ignores the command
+            return replace(endpoint, speaks="nothing")
         has_role = self.typed.keys() & {"role", "transfer"} and endpoint.speaks == "completions"
         return replace(endpoint, speaks="health") if has_role else endpoint
 
@@ -156,6 +164,11 @@ class Trtllm(Engine):
             fixed_bytes=room - left,
             pool_cap_bytes=min(filter(None, caps), default=math.inf),
         )
+
+    @property
+    def _behind_launcher(self) -> bool:
+        prefix = self.command.argv[: self.command.program]
+        return any(PurePath(word).name == "trtllm-llmapi-launch" for word in prefix)
 
     @property
     def _keys(self) -> Mapping[str, str]:

@@ -45,12 +45,18 @@ class Vllm(Engine):
         )
         return self.typed.get("task") in _POOLING or not generates
 
+    @property
+    def _headless(self) -> bool:
+        others = self.arguments.others
+        no_servers = ["0"] in (others.get("--api-server-count"), others.get("-asc"))
+        return bool(self.typed.get("headless")) or no_servers
+
     def placement(self) -> Placement:
         typed = self.typed
         dp, nodes = typed.get("dp", 1), typed.get("nodes", 1)
         local_dp = typed.get("dp_local", 1 if "dp_rank" in typed else dp)
         ray = "ray" in (typed.get("executor"), typed.get("dp_backend"))
-        several = nodes > 1 or bool(typed.get("headless")) or (local_dp < dp and not ray)
+        several = nodes > 1 or self._headless or (local_dp < dp and not ray)
         gpus = self.tp * self.pp * (local_dp if nodes == 1 else dp) // nodes
         ids = tuple(typed["device_ids"].split(",")) if "device_ids" in typed else None
         return Placement(gpus, None, ids, several, ray or "RAY_ADDRESS" in self.command.env)
@@ -62,7 +68,7 @@ class Vllm(Engine):
     def endpoint(self) -> Endpoint:
         endpoint = super().endpoint()
         role = arguments.as_object(self.typed.get("transfer")).get("kv_role")
-        if self.typed.get("headless"):
+        if self._headless:
             speaks = "nothing"
         elif endpoint.speaks != "completions":
             speaks = endpoint.speaks

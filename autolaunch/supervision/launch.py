@@ -128,6 +128,13 @@ class Launch:
             return replace(otherwise, phase=phase, lines=otherwise.lines or tail)
         return self._from_exit(found, phase, tail)
 
+    def listen_again(self) -> None:
+        """Undoes `diagnose`, for an engine that is left running in spite of it."""
+        with self._lock:
+            self._listening, phase = True, self.scanner.launch.phase
+            self.scanner.serving()
+            self.scanner.launch.phase = phase
+
     def _from_exit(
         self, found: Failure | None, phase: str | None, tail: tuple[str, ...]
     ) -> Failure:

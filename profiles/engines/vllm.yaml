@@ -213,6 +213,7 @@ measurements:
   - {text: requested memory for kv (, match: 'for kv \((?P<pool_gib>-?[\d.]+)[/ ]'}
   - {text: Mamba cache blocks (, match: 'Mamba cache blocks \((?P<seqs_limit>\d+)'}
   - {text: max_tokens_per_mm_item (, match: 'max_tokens_per_mm_item \((?P<batch_needed>\d+)'}
+  - {text: "In Mamba cache align mode, block_size", match: 'block_size \((?P<batch_needed>\d+)'}
   - {text: dummy requests, match: 'with (?P<seqs>\d+) dummy requests'}
   - {text: Disabling the extensible KV cache, match: '(?P<fixed_pool>)Disabling'}
 
@@ -288,6 +289,8 @@ causes:
     - {text: is smaller than max_model_len, lever: batch_tokens}
     - {text: must be greater than or equal to max_num_seqs, lever: batch_tokens}
     - {text: Chunked MM input disabled but, lever: batch_tokens}
+    - {text: "In Mamba cache align mode, block_size", lever: batch_tokens}
+    - {text: max_num_scheduled_tokens is set to, match: does not allow, lever: batch_tokens}
     - should be provided as the first positional argument
     - No model specified!
     - Config file must be of a yaml/yml type
