@@ -1,15 +1,18 @@
 """Reading the cards and their health: the real nvidia-ml-py on a stub NVML, and a fake sysfs."""
 
 import contextlib
+import os
 import shutil
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
+import pynvml
 import pytest
 
 import sim
-from autolaunch.host import amd, gpus
+from autolaunch.host import amd, gpus, installation, memory
 from autolaunch.host.monitor import Monitor
 from autolaunch.units import GIB, MIB
 from harness import eventually
@@ -110,9 +113,102 @@ def test_ecc_on_one_of_two_equal_cards_does_not_reorder_them(machine):
 
 def test_mig_slice_has_its_own_memory_and_its_cards_capability(machine):
     uuids = machine(SLICED).uuids
-    for name, gib in (("0", 39.5), (uuids[2], 19.5), (f"MIG-{uuids[0]}/1/0", 39.5)):
+    old = f"MIG-{uuids[0]}"
+    for name, gib in (("0", 39.5), (uuids[2], 19.5), (f"{old}/1/0", 39.5), (f"{old}/2/0", 19.5)):
         (one,) = gpus.visible(gpus.installed(), {"CUDA_VISIBLE_DEVICES": name})
         assert (one.total_bytes, one.capability, one.slices) == (gib * GIB, (9, 0), ())
+
+
+@pytest.mark.parametrize(
+    ("cards", "value", "reason"),
+    [
+        (["L4", "L4"], None, None),
+        (["L4", "L4"], " 1, 0,", None),
+        (["L4", "L4"], "0,-1", None),
+        (["L4", replace(sim.CARDS["L4"], total_mib=24570, torch_total_gib=23.5)], "1", None),
+        (["L4", "L4"], "all", "form"),
+        (["L4", "L4"], "0 1", "form"),
+        (["L4", "L4"], "GPU-f00", "matched"),
+        (["L4", "L4"], "0,{1}", "mixes"),
+        (["T4", "H100"], None, "PCI_BUS_ID"),
+        (["T4", "H100"], "0", "PCI_BUS_ID"),
+        (["T4", "H100"], "{1},{0}", None),
+        (["T4", "H100"], "", None),
+        ([SLICED], None, "MIG slice"),
+        ([SLICED], "{0}", "MIG slice"),
+        ([SLICED], "{1},{2}", "MIG slice"),
+        ([SLICED], "{2}", None),
+        ([SLICED], "MIG-{0}/2/0", None),
+        ([SLICED], "MIG-{0}/9/0", "matched"),
+        ([replace(SLICED, mig_gib=(39.5,))], None, None),
+        ([replace(SLICED, mig_gib=(39.5,)), "H100"], None, "MIG slice"),
+        ([replace(sim.CARDS["L4"], total_mib=0, torch_total_gib=0)], None, "memory of GPU 0"),
+    ],
+)
+def test_guess_about_the_engines_cards_is_called_one(machine, cards, value, reason):
+    uuids = machine(*cards).uuids
+    env = {} if value is None else {"CUDA_VISIBLE_DEVICES": value.format(*uuids)}
+    clause = gpus.uncertain(gpus.installed(), env)
+    assert reason in clause if reason else clause is None
+
+
+def test_bus_order_is_certain_until_a_card_is_lost(machine):
+    made = machine("T4", "H100")
+    env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": "1"}
+    assert gpus.uncertain(gpus.installed(), env) is None
+    made.fail(0, "lost")
+    assert "GPU 0 cannot be read" in gpus.uncertain(gpus.installed(), env)
+
+
+def test_card_is_read_although_the_drivers_text_is_not_utf8(machine):
+    state = machine("L4").state
+    for name, text in (("devices", b"NVIDIA"), ("devices", b"GPU-"), ("driver", b".82")):
+        (state / name).write_bytes((state / name).read_bytes().replace(text, b"\xf8\x95"))
+    (card,) = gpus.installed()
+    assert card.name.endswith(" L4") and card.driver.startswith("580") and card.uuid
+    assert (card.total_bytes, card.error) == (int(22.03 * GIB), None)
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "is_read"),
+    [
+        (pynvml, "nvmlInit", False),
+        (pynvml, "nvmlDeviceGetCount", False),
+        (pynvml, "nvmlDeviceGetHandleByIndex", False),
+        (pynvml, "nvmlDeviceGetPciInfo", True),
+        (pynvml, "nvmlDeviceGetComputeRunningProcesses", True),
+        (pynvml, "nvmlShutdown", True),
+        (amd, "cards", False),
+    ],
+)
+def test_no_error_escapes_the_reading(machine, monkeypatch, module, function, is_read):
+    machine("L4")
+    monkeypatch.setattr(module, function, lambda *_: 1 / 0)
+    assert bool(gpus.installed("rocm" if module is amd else None)) == is_read
+
+
+@pytest.mark.parametrize(
+    ("name", "capability", "processor", "unified"),
+    [
+        ("NVIDIA GB10", (12, 1), "aarch64", True),
+        ("Orin (nvgpu)", (8, 7), "aarch64", True),
+        ("NVIDIA Thor", (11, 0), "aarch64", True),
+        ("Successor (nvgpu)", (14, 1), "aarch64", True),
+        ("Unreadable (nvgpu)", (8, 9), "x86_64", False),
+        ("NVIDIA GH200", (9, 0), "aarch64", False),
+    ],
+)
+def test_unified_memory_is_the_hosts_whatever_the_cgroup_allows(
+    machine, monkeypatch, root, name, capability, processor, unified
+):
+    machine(replace(sim.CARDS["GB10"], name=name, capability=capability))
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(machine=processor))
+    monkeypatch.setattr(memory, "CGROUP_ROOT", root)
+    write(root / "memory.max", MIB)
+    (card,) = gpus.installed()
+    assert memory.total_and_available()[0] == MIB
+    assert card.unified == unified == (card.total_bytes == psutil.virtual_memory().total)
+    assert card.free_bytes > MIB or not unified
 
 
 def test_lost_card_neither_hides_nor_renumbers_the_rest(machine):
@@ -311,6 +407,58 @@ def test_processor_graphics_do_not_stand_in_for_a_broken_nvidia_driver(machine, 
     amd_card(root, 1, gib=1, target=100306)
     machine("L4").fail_driver("version mismatch")
     assert gpus.installed() is None
+
+
+def test_build_gets_only_the_cards_that_it_can_use(machine, root):
+    made = machine("T4")
+    amd_card(root, 1)
+    for platform, vendor in ((None, "nvidia"), ("cuda", "nvidia"), ("rocm", "amd")):
+        assert [card.vendor for card in gpus.installed(platform)] == [vendor]
+    assert gpus.installed("xpu") is None
+    made.fail_driver("version mismatch")
+    assert [card.vendor for card in gpus.installed("rocm")] == ["amd"]
+
+
+def test_cuda_build_is_not_given_the_processors_graphics(no_nvidia, root):
+    amd_card(root, 1, gib=1, target=100306)
+    assert gpus.installed("cuda") is None
+
+
+def test_guess_about_amd_cards_is_called_one(no_nvidia, root):
+    amd_card(root, 1)
+    amd_card(root, 2, gib=64, target=90010)
+    assert gpus.uncertain(gpus.installed(), {"HIP_VISIBLE_DEVICES": "1"}) is None
+    for name, value in (("HIP_VISIBLE_DEVICES", ""), ("GPU_DEVICE_ORDINAL", "1")):
+        assert gpus.uncertain(gpus.installed(), {name: value})
+    amd_card(root, 3, gib=1, target=100306)
+    assert "processor's graphics" in gpus.uncertain(gpus.installed(), {})
+    assert not gpus.uncertain(gpus.installed(), {"ROCR_VISIBLE_DEVICES": "GPU-0100000000000000"})
+
+
+@pytest.mark.parametrize(
+    ("version", "torch", "package", "expected"),
+    [
+        ("0.11.0", "cuda: Optional[str] = '12.8'\nhip = None", None, "cuda"),
+        ("0.11.0", "cuda = None\nhip: Optional[str] = '7.0.51831'", None, "rocm"),
+        ("0.11.0", "cuda = None\nxpu: Optional[str] = '20250101'", None, "xpu"),
+        ("0.11.0", "__version__ = '2.9.0+cpu'", None, "cpu"),
+        ("0.11.0", "cuda = '12.8'", "tpu_inference", "tpu"),
+        ("0.11.0+empty", "__version__ = '2.9.0+cpu'", "habana_frameworks", "hpu"),
+        ("0.11.0+cpu", "cuda = '12.8'", None, "cpu"),
+        ("0.11.1.dev3+g1a2b3c4.rocm700", None, None, "rocm"),
+        ("0.11.0", "", None, None),
+        (None, None, None, None),
+    ],
+)
+@pytest.mark.parametrize(
+    "folder", ["lib/python3.12/site-packages", "local/lib/python3.12/dist-packages"]
+)
+def test_platform_is_told_from_files(root, folder, version, torch, package, expected):
+    if torch is not None:
+        write(root / folder / "torch/version.py", torch)
+    if package:
+        write(root / folder / package / "__init__.py", "")
+    assert installation.platform(str(root / "bin/python"), version) == expected
 
 
 def test_amd_uncorrected_errors_are_faults_and_corrected_ones_are_not(no_nvidia, root, monitor):

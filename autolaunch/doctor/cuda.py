@@ -4,15 +4,16 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from autolaunch import ask
+from autolaunch.host import torch_files
 from autolaunch.host.gpus import Gpu
 from autolaunch.host.health import Finding, Level
 from autolaunch.job import Job
 
-Pair = tuple[int, int]
+Pair = torch_files.Pair
+Torch = torch_files.Torch
 
 _FIRST_DRIVER = {11: 450, 12: 525, 13: 580}
 _COMPAT_FOLDERS = "/usr/local/cuda*/compat"
@@ -25,28 +26,14 @@ print(json.dumps(importlib.util.find_spec("torch").submodule_search_locations[0]
 """
 
 
-@dataclass(frozen=True)
-class Torch:
-    version: str
-    cuda: Pair | None
-    hip: Pair | None
-
-
 def torch_of(job: Job, *, ask_python: bool) -> Torch | None:
     """From torch/version.py, read as text. Without asking, only the usual place is tried."""
     if job.python is None:
         return None
-    if ask_python:
-        answer = ask.program([job.python, "-c", _WHERE_IS_TORCH], job.command.env, _TIMEOUT_S)
-        folders = [Path(answer)] if isinstance(answer, str) else []
-    else:
-        folders = list(Path(job.python).parent.parent.glob("lib/python3*/site-packages/torch"))
-    try:
-        source = (folders[0] / "version.py").read_text(errors="replace")
-    except (OSError, IndexError):
-        return None
-    values = dict(re.findall(r"""(?m)^(\w+)(?::[^=\n]+)? ?= ?['"]([^'"\n]+)['"]""", source))
-    return Torch(values.get("__version__", ""), _pair(values.get("cuda")), _pair(values.get("hip")))
+    if not ask_python:
+        return torch_files.read(torch_files.usual_folder(job.python))
+    answer = ask.program([job.python, "-c", _WHERE_IS_TORCH], job.command.env, _TIMEOUT_S)
+    return torch_files.read(Path(answer) if isinstance(answer, str) else None)
 
 
 def build(job: Job, known: Torch | None = None) -> Iterator[Finding]:
@@ -169,8 +156,8 @@ def _newer_libcuda(env: Mapping[str, str], driver: str) -> Path | None:
     """The first on the library path, if the name of its file shows a later driver's."""
     folders = filter(None, env.get("LD_LIBRARY_PATH", "").split(":"))
     library = next(filter(os.path.exists, (Path(one, "libcuda.so.1") for one in folders)), None)
-    own = library and _pair(library.resolve().name.removeprefix("libcuda.so."))
-    return library if own and own[0] > (_pair(driver) or own)[0] else None
+    own = library and torch_files.pair(library.resolve().name.removeprefix("libcuda.so."))
+    return library if own and own[0] > (torch_files.pair(driver) or own)[0] else None
 
 
 def _runs_here(job: Job) -> bool:
@@ -185,8 +172,3 @@ def _weight_format(job: Job) -> str | None:
     names += [config.get(key) for key in ("quant_method", "quant_algo", "format")]
     words = str(names).lower()
     return "FP4" if "fp4" in words else "FP8" if re.search("fp8|float-quantized", words) else None
-
-
-def _pair(text: str | None) -> Pair | None:
-    match = re.match(r"(\d{1,9})\.(\d{1,9})", text or "")
-    return (int(match[1]), int(match[2])) if match else None

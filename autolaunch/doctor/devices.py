@@ -28,7 +28,7 @@ def driver_trouble(error: Exception, job: Job | None) -> Finding:
         message = "the NVIDIA library and the loaded kernel module are of different versions"
         return Finding(level, message, "Reboot to finish the driver's upgrade.", "driver_mismatch")
     fix = "Run nvidia-smi. A container that has lost its cards needs a restart."
-    return Finding(level, f"the NVIDIA driver fails: {error}", fix, "no_device")
+    return Finding(level, f"the GPU driver fails: {error}", fix, "no_device")
 
 
 def visible(

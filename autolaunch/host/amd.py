@@ -42,6 +42,11 @@ def driver_version() -> str:
     return _text(ROOT / "sys/module/amdgpu/version")
 
 
+def is_integrated(gfx: str) -> bool:
+    """Whether this architecture is that of a desktop or laptop processor's own graphics."""
+    return bool(_INTEGRATED.fullmatch(gfx))
+
+
 def is_on_bus(bus_id: str) -> bool:
     return os.path.isdir(ROOT / _PCI / bus_id)
 
@@ -83,8 +88,7 @@ def _read(node: Path) -> Card | None:
         bus_id,
         total_bytes,
         sum(size for _, size in holders) if partition else _number(device / "mem_info_vram_used"),
-        facts.get("device_id") == _MI300A
-        or (bool(_INTEGRATED.fullmatch(gfx)) and total_bytes > vram_bytes),
+        facts.get("device_id") == _MI300A or (is_integrated(gfx) and total_bytes > vram_bytes),
         tuple(sorted(holder for holder in holders if holder[1])),
     )
 

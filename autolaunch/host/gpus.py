@@ -1,6 +1,7 @@
 """The GPUs, through NVML or else AMD's driver. No CUDA or HIP context is ever created here."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,13 @@ from autolaunch.host import amd, memory
 TIMEOUT_S = 20
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 _INDEX = re.compile(r"\+?[0-9]{1,9}")
-_OLD_MIG_NAME = re.compile(r"MIG-(GPU-[^/]+)/\d+/\d+")
+_OLD_MIG_NAME = re.compile(r"MIG-(GPU-[^/]+)/([0-9]{1,9})/([0-9]{1,9})")
+_NUMBER = re.compile(r"[+-]?[0-9]{1,9}")
+# Only GPUs inside a processor have these compute capabilities: Tegra X1 and X2, Xavier, Orin,
+# Thor (10.1 before CUDA 13) and GB10.
+_INTEGRATED_CAPABILITIES = ((5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0), (12, 1))
+# Cards of one model differ by up to an eighth of their memory, where only some have ECC on.
+_LEAST_SHARE_OF_SAME_MODEL = 0.85
 
 
 @dataclass(frozen=True)
@@ -40,30 +47,40 @@ class Gpu:
     """The newest CUDA that the driver knows."""
     error: str | None = None
     """The driver's words for a card that it lists and cannot read."""
+    instance: tuple[int, int] | None = None
+    """The ids of a MIG slice's GPU instance and compute instance."""
 
 
 class DriverError(Exception):
     """A driver is there, and does not work."""
 
 
-def installed() -> list[Gpu] | None:
-    """Every card, in the driver's order, or None where there is no driver to ask."""
+def installed(platform: str | None = None) -> list[Gpu] | None:
+    """Every card, in the driver's order, or None where there is no driver to ask. Never raises.
+
+    With a result of `installation.platform`, these are only the cards that such a build can use.
+    """
     try:
-        return read()
+        return read(platform)
     except (DriverError, TimeoutError):
         return None
 
 
-def read() -> list[Gpu] | None:
+def read(platform: str | None = None) -> list[Gpu] | None:
     """As `installed`, but a driver that fails raises DriverError, or TimeoutError."""
-    return ask.within(TIMEOUT_S, _read_all)
+    try:
+        return ask.within(TIMEOUT_S, lambda: _read_all(platform))
+    except (DriverError, TimeoutError):
+        raise
+    except Exception as error:
+        raise DriverError(repr(error)) from error
 
 
 def visible(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
     """The devices as CUDA or HIP numbers them for a process with this environment."""
     if any(gpu.vendor == "amd" for gpu in gpus):
         return _visible_to_hip(gpus, env)
-    order = list(gpus) if env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" else _fastest_first(gpus)
+    order = _cuda_order(gpus, env)
     wanted = env.get("CUDA_VISIBLE_DEVICES")
     chosen = order if wanted is None else select(order, wanted.split(","))
     if len(set(chosen)) < len(chosen):  # CUDA rejects the whole list
@@ -79,17 +96,44 @@ def select(gpus: Sequence[Gpu], names: Sequence[str]) -> list[Gpu]:
         if index := _INDEX.match(name):
             found = list(gpus[int(index[0]) :][:1])
         elif name.startswith(("GPU-", "MIG-")):
-            start = old[1] if (old := _OLD_MIG_NAME.fullmatch(name)) else name
-            every = (device for gpu in gpus for device in (gpu, *gpu.slices))
-            found = [device for device in every if device.uuid.startswith(start)]
             # A lost card no longer tells its UUID.
-            found = found or [gpu for gpu in gpus if gpu.error][:1]
+            found = _named(gpus, name) or [gpu for gpu in gpus if gpu.error][:1]
         else:
             break
         if len(found) != 1:
             break
         chosen += found
     return chosen
+
+
+def uncertain(installed: Sequence[Gpu], env: Mapping[str, str]) -> str | None:
+    """Why `visible` may not be what the engine gets, as a clause for the operator, or None."""
+    is_amd = any(gpu.vendor == "amd" for gpu in installed)
+    if is_amd and env.get("GPU_DEVICE_ORDINAL"):
+        return "the cards that GPU_DEVICE_ORDINAL selects are not known"
+    if is_amd and env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")) == "":
+        return "an empty list of visible devices hides every card in only some ROCm releases"
+    lists = {
+        variable: [entry.strip() for entry in env[variable].rstrip(", ").split(",")]
+        for variable in (_hip_variables(env) if is_amd else ["CUDA_VISIBLE_DEVICES"])
+        if env.get(variable)
+    }
+    for variable, entries in lists.items():
+        if clause := _unknown_entry(installed, variable, entries):
+            return clause
+    if not (chosen := visible(installed, env)):
+        return None
+    if unread := next((gpu for gpu in chosen if not gpu.total_bytes), None):
+        return f"the memory of GPU {unread.index} cannot be read"
+    entries = next(iter(lists.values()), [])
+    by_uuid = bool(entries) and not _NUMBER.fullmatch(entries[0])
+    if not by_uuid and (clause := _uncertain_order(installed, env)):
+        return clause
+    offered = select(_cuda_order(installed, env), entries) if entries else installed
+    devices = [device for gpu in offered for device in gpu.slices or (gpu,)]
+    if len(devices) > 1 and any(device not in installed for device in devices):
+        return "the MIG slice that CUDA will take is not certain unless just one is named by UUID"
+    return None
 
 
 @contextlib.contextmanager
@@ -105,8 +149,67 @@ def optional(function: str, *arguments: object) -> Any:
     """The answer, or None from a card or driver that has none."""
     try:
         return getattr(pynvml, function)(*arguments)
-    except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError):
+    except Exception:  # nvidia-ml-py raises more than its own errors
         return None
+
+
+def _text(function: str, *arguments: object) -> str:
+    """This calls past nvidia-ml-py's strict decoding, since some drivers' text is not UTF-8."""
+    answer: bytes = getattr(pynvml, function).__wrapped__(*arguments)
+    return answer.decode(errors="replace")
+
+
+def _optional_text(function: str, *arguments: object) -> str:
+    try:
+        return _text(function, *arguments)
+    except pynvml.NVMLError:
+        return ""
+
+
+def _named(gpus: Sequence[Gpu], name: str) -> list[Gpu]:
+    """`MIG-GPU-<uuid>/2/0` gives the whole card where the driver tells of no such instance."""
+    if old := _OLD_MIG_NAME.fullmatch(name):
+        cards, instance = _named(gpus, old[1]), (int(old[2]), int(old[3]))
+        return [one for card in cards for one in card.slices if one.instance == instance] or cards
+    return [one for gpu in gpus for one in (gpu, *gpu.slices) if one.uuid.startswith(name)]
+
+
+def _unknown_entry(gpus: Sequence[Gpu], variable: str, entries: Sequence[str]) -> str | None:
+    names = [entry for entry in entries if not _NUMBER.fullmatch(entry)]
+    for name in names:
+        if not name.startswith(("GPU-", "MIG-")):
+            return f"the entry {name!r} of {variable} has a form that is not known"
+        found = _named(gpus, name)
+        if len(found) != 1 or (_OLD_MIG_NAME.fullmatch(name) and found[0].instance is None):
+            return f"the entry {name!r} of {variable} could not be matched to one device"
+    if 0 < len(names) < len(entries):
+        return f"the cards are not certain where {variable} mixes numbers and UUIDs"
+    return None
+
+
+def _uncertain_order(gpus: Sequence[Gpu], env: Mapping[str, str]) -> str | None:
+    if lost := next((gpu for gpu in gpus if gpu.error), None):
+        return f"the cards' numbers are not certain while GPU {lost.index} cannot be read"
+    if gpus[0].vendor == "amd":
+        if len({amd.is_integrated(gpu.gfx or "") for gpu in gpus}) > 1:
+            return "the place of the processor's graphics among the AMD cards is not certain"
+        return None
+    sizes = [gpu.total_bytes for gpu in gpus if gpu.total_bytes] or [0]
+    unlike = len({(gpu.name, gpu.capability) for gpu in gpus}) > 1
+    unlike |= min(sizes) < _LEAST_SHARE_OF_SAME_MODEL * max(sizes)
+    if unlike and env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        return "the order of the unlike cards is not certain without CUDA_DEVICE_ORDER=PCI_BUS_ID"
+    return None
+
+
+def _cuda_order(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
+    return list(gpus) if env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" else _fastest_first(gpus)
+
+
+def _hip_variables(env: Mapping[str, str]) -> list[str]:
+    """ROCr's variable, then the one that HIP reads."""
+    upper = "HIP_VISIBLE_DEVICES" if env.get("HIP_VISIBLE_DEVICES") else "CUDA_VISIBLE_DEVICES"
+    return ["ROCR_VISIBLE_DEVICES", upper]
 
 
 def _fastest_first(gpus: Sequence[Gpu]) -> list[Gpu]:
@@ -120,26 +223,28 @@ def _fastest_first(gpus: Sequence[Gpu]) -> list[Gpu]:
 
 def _visible_to_hip(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
     """HIP numbers what ROCr leaves. Releases differ on its empty list, so that hides nothing."""
-    lower = env.get("ROCR_VISIBLE_DEVICES")
+    lower, upper = map(env.get, _hip_variables(env))
     left = list(gpus if lower is None else dict.fromkeys(select(gpus, lower.split(","))))
-    upper = env.get("HIP_VISIBLE_DEVICES") or env.get("CUDA_VISIBLE_DEVICES")
     return list(dict.fromkeys(select(left, upper.split(",")))) if upper else left
 
 
-def _read_all() -> list[Gpu] | None:
+def _read_all(platform: str | None) -> list[Gpu] | None:
+    found = None
     try:
-        found = _read_nvidia()
+        if platform in (None, "cuda"):
+            found = _read_nvidia()
     except pynvml.NVMLError as error:
         # Beside a broken NVIDIA driver, an AMD card is most likely the processor's own graphics.
         if error.value not in _NO_DRIVER:
             raise DriverError(str(error)) from None
-        found = None
-    return found or [_from_amd(index, card) for index, card in enumerate(amd.cards())] or found
+    if found or platform not in (None, "rocm"):
+        return found
+    return [_from_amd(index, card) for index, card in enumerate(amd.cards())] or found
 
 
 def _read_nvidia() -> list[Gpu]:
     with nvml():
-        driver = optional("nvmlSystemGetDriverVersion") or ""
+        driver = _optional_text("nvmlSystemGetDriverVersion")
         number = optional("nvmlSystemGetCudaDriverVersion")
         cuda = (number // 1000, number % 1000 // 10) if number else None
         blanks = (
@@ -153,12 +258,14 @@ def _read_card(blank: Gpu) -> Gpu | None:
     try:
         handle = pynvml.nvmlDeviceGetHandleByIndex(blank.index)
         pci = optional("nvmlDeviceGetPciInfo", handle)
+        capability = optional("nvmlDeviceGetCudaComputeCapability", handle)
         card = replace(
-            _read_device(blank, handle),
-            capability=optional("nvmlDeviceGetCudaComputeCapability", handle),
+            _read_device(replace(blank, unified=_is_unified(handle, capability)), handle),
+            capability=capability,
             bus_id=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0" if pci else "",
         )
-        return replace(card, slices=tuple(_read_device(card, one) for one in _slices(handle)))
+        slices = (_read_device(replace(card, instance=_instance(s)), s) for s in _slices(handle))
+        return replace(card, slices=tuple(slices))
     except pynvml.NVMLError as error:
         # A card that a cgroup withholds is counted by NVML, and not by CUDA.
         withheld = error.value == pynvml.NVML_ERROR_NO_PERMISSION
@@ -167,9 +274,9 @@ def _read_card(blank: Gpu) -> Gpu | None:
 
 def _read_device(card: Gpu, handle: Any) -> Gpu:
     """What a MIG slice and a whole card each have of their own."""
-    name = pynvml.nvmlDeviceGetName(handle)
-    unified = "GB10" in name
-    total_bytes, free_bytes = memory.total_and_available() if unified else _memory(handle)
+    name = _text("nvmlDeviceGetName", handle)
+    # A cgroup's limit does not count here, because CUDA's allocations are not charged to it.
+    total_bytes, free_bytes = memory.of_whole_host() if card.unified else _memory(handle)
     processes = (
         *(optional("nvmlDeviceGetGraphicsRunningProcesses", handle) or ()),
         *(optional("nvmlDeviceGetComputeRunningProcesses", handle) or ()),
@@ -179,8 +286,7 @@ def _read_device(card: Gpu, handle: Any) -> Gpu:
         name=name,
         total_bytes=total_bytes,
         free_bytes=min(free_bytes, total_bytes),
-        uuid=optional("nvmlDeviceGetUUID", handle) or "",
-        unified=unified,
+        uuid=_optional_text("nvmlDeviceGetUUID", handle),
         holders=tuple({one.pid: one.usedGpuMemory or 0 for one in processes}.items()),
     )
 
@@ -191,6 +297,25 @@ def _memory(handle: Any) -> tuple[int, int]:
         return memory.total - memory.reserved, memory.free
     memory = optional("nvmlDeviceGetMemoryInfo", handle)
     return (memory.total, memory.free) if memory else (0, 0)
+
+
+def _instance(handle: Any) -> tuple[int, int] | None:
+    gpu = optional("nvmlDeviceGetGpuInstanceId", handle)
+    compute = optional("nvmlDeviceGetComputeInstanceId", handle)
+    return None if gpu is None or compute is None else (gpu, compute)
+
+
+def _is_unified(handle: Any, capability: tuple[int, int] | None) -> bool:
+    """Whether the GPU is inside the processor, and has no memory but the host's."""
+    if capability in _INTEGRATED_CAPABILITIES:
+        return True
+    try:
+        pynvml.nvmlDeviceGetMemoryInfo(handle)
+    except pynvml.NVMLError as error:
+        # This finds the chips that are newer than the list. All of them have Arm cores.
+        has_no_memory = bool(error.value == pynvml.NVML_ERROR_NOT_SUPPORTED)
+        return has_no_memory and os.uname().machine == "aarch64" and not _slices(handle)
+    return False
 
 
 def _slices(handle: Any) -> list[Any]:
@@ -206,7 +331,7 @@ def _from_amd(index: int, card: amd.Card) -> Gpu:
         index,
         card.name,
         card.total_bytes,
-        min(free_bytes, memory.total_and_available()[1]) if card.unified else free_bytes,
+        min(free_bytes, memory.of_whole_host()[1]) if card.unified else free_bytes,
         uuid=card.uuid,
         unified=card.unified,
         holders=card.holders,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autolaunch import ask
+from autolaunch.host import torch_files
 
 PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 _TIMEOUT_S = 5
@@ -20,6 +21,24 @@ def version(name):
         return None
 print(json.dumps({name: version(name) for name in sys.argv[1:]}))
 """
+# These are the words of a local version label, as in 0.11.0+rocm700 or 0.11.1.dev3+g1a2b3c4.cu129.
+_LABELS = {
+    "cuda": r"cu\d+",
+    "rocm": r"rocm\d*",
+    "xpu": "xpu",
+    "cpu": "cpu",
+    "tpu": "tpu",
+    "hpu": r"(?:hpu|gaudi)\d*",
+    "neuron": r"neuron\d*",
+}
+# These packages drive an accelerator beside a torch that was built for the CPU or for CUDA.
+_BACK_ENDS = {
+    "tpu_inference": "tpu",
+    "habana_frameworks": "hpu",
+    "torch_neuronx": "neuron",
+    "torch_npu": "npu",
+    "torch_xla": "tpu",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +65,31 @@ def inspect(
     found = {k: v for k, v in answer.items() if v} if isinstance(answer, dict) else {}
     cpu_build = any(name.endswith("-cpu") or "cpu" in version for name, version in found.items())
     return Installation(next(iter(found.values()), None), cpu_build, python)
+
+
+def platform(python: str | None, version_text: str | None) -> str | None:
+    """What the engine is built for, such as "cuda" or "rocm", or None if its files do not tell."""
+    if labelled := _labelled(version_text or ""):
+        return labelled
+    if python is None:
+        return None
+    try:
+        for package, name in _BACK_ENDS.items():
+            if torch_files.usual_folder(python, package):
+                return name
+        torch = torch_files.read(torch_files.usual_folder(python))
+    except OSError:
+        return None
+    if torch is None:
+        return None
+    built_for = {"rocm": torch.hip, "cuda": torch.cuda, "xpu": torch.xpu}
+    return next((name for name, has in built_for.items() if has), _labelled(torch.version))
+
+
+def _labelled(version_text: str) -> str | None:
+    words = re.split(r"[._-]", version_text.lower().partition("+")[2])
+    named = (name for name, form in _LABELS.items() for word in words if re.fullmatch(form, word))
+    return next(named, None)
 
 
 def _in_environment(

@@ -26,16 +26,22 @@ def cpu_device() -> Device:
     return Device("CPU", total, available, is_cpu=True, limit_bytes=min(limits, default=None))
 
 
-def total_and_available() -> tuple[int, int]:
-    """Of the host, or of the tightest cgroup around us."""
+def of_whole_host() -> tuple[int, int]:
+    """The total and the available bytes, whatever a cgroup allows us."""
     import psutil  # here, so that planning for a GPU does without it
 
     host = psutil.virtual_memory()
-    total, available = host.total, host.available
+    return host.total, host.available
+
+
+def total_and_available() -> tuple[int, int]:
+    """Of the host, or of the tightest cgroup around us."""
+    host_total, available = of_whole_host()
+    total = host_total
     for folder in _cgroups():
         for limit_file, use_file, stat_file, cache_keys in _CGROUP_FILES:
             with contextlib.suppress(OSError, ValueError):  # "max" is no limit
-                if (limit := int((folder / limit_file).read_text())) < host.total:
+                if (limit := int((folder / limit_file).read_text())) < host_total:
                     total = min(total, limit)
                     stat = dict(map(str.split, (folder / stat_file).read_text().splitlines()))
                     used = int((folder / use_file).read_text()) - sum(

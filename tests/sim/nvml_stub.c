@@ -270,9 +270,14 @@ int nvmlDeviceGetCudaComputeCapability(Device *device, int *major, int *minor) {
     return OK;
 }
 
+static int is_integrated(const Device *device) {
+    const char *name = device->name;
+    return strstr(name, "GB10") || strstr(name, "Thor") || strstr(name, "nvgpu");
+}
+
 static int read_memory(Device *device, MemoryV2 *out) {
     NEED_DEVICE(device);
-    if (strstr(device->name, "GB10")) return NOT_SUPPORTED;
+    if (is_integrated(device)) return NOT_SUPPORTED;
     Process owners[MAX_PROCESSES];
     unsigned count;
     u64 usable = device->total - device->reserved, held = read_ledger(device, owners, &count);
@@ -342,8 +347,22 @@ int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Device *device, Device **out) {
     return device->parent >= 0 ? OK : INVALID_ARGUMENT;
 }
 
+/* A card's GPU instances have the ids 1, 2 and so on, and one compute instance each. */
+int nvmlDeviceGetGpuInstanceId(Device *device, unsigned *out) {
+    NEED_DEVICE(device);
+    if (device->parent < 0) return NOT_SUPPORTED;
+    for (*out = 1; child_of(device->parent, *out - 1) != device;) ++*out;
+    return OK;
+}
+
+int nvmlDeviceGetComputeInstanceId(Device *device, unsigned *out) {
+    NEED_DEVICE(device);
+    *out = 0;
+    return device->parent < 0 ? NOT_SUPPORTED : OK;
+}
+
 static int has_ecc(Device *device) {
-    return !strstr(device->name, "GeForce") && !strstr(device->name, "GB10");
+    return !strstr(device->name, "GeForce") && !is_integrated(device);
 }
 
 int nvmlDeviceGetTotalEccErrors(Device *device, unsigned type, unsigned counter, u64 *out) {
