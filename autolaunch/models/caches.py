@@ -1,10 +1,12 @@
 """Where the hub's clients keep the models that they download, and whence they fetch them."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 _TRUE = ("1", "on", "yes", "true")
+_VARIABLE = re.compile(r"\$(\w+)|\$\{([^}]*)\}", re.ASCII)
 
 
 def cache_home(env: Mapping[str, str]) -> Path:
@@ -13,9 +15,17 @@ def cache_home(env: Mapping[str, str]) -> Path:
 
 
 def hub_cache(env: Mapping[str, str]) -> Path:
+    """As huggingface_hub finds it in a process with this environment."""
     named = env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE")
-    home = env.get("HF_HOME") or cache_home(env) / "huggingface"
-    return Path(os.path.expanduser(named or Path(home, "hub")))
+    home = _expanded(env.get("HF_HOME") or str(cache_home(env) / "huggingface"), env)
+    return Path(_expanded(named or os.path.join(home, "hub"), env))
+
+
+def expand_user(path: str, env: Mapping[str, str]) -> str:
+    """As os.path.expanduser, with the home folder of this environment."""
+    if env.get("HOME") and path.partition("/")[0] == "~":
+        return env["HOME"] + path[1:]
+    return os.path.expanduser(path)
 
 
 def every_cache(env: Mapping[str, str]) -> list[Path]:
@@ -33,3 +43,8 @@ def is_offline(env: Mapping[str, str]) -> bool:
 
 def uses_modelscope(env: Mapping[str, str]) -> bool:
     return any(v.lower() in _TRUE for k, v in env.items() if k.endswith("_USE_MODELSCOPE"))
+
+
+def _expanded(path: str, env: Mapping[str, str]) -> str:
+    """os.path.expandvars reads only our own environment. A variable that is not set stays."""
+    return _VARIABLE.sub(lambda one: env.get(one[1] or one[2], one[0]), expand_user(path, env))

@@ -11,7 +11,7 @@ from typing import Any
 
 from autolaunch import ask
 from autolaunch.folders import IMPORT_ROOT
-from autolaunch.models import caches, gguf_model, shape, weights
+from autolaunch.models import caches, gguf_model, shape, stored, weights
 from autolaunch.models.shape import Config, Model
 from autolaunch.units import KIB, MIB, size
 
@@ -47,6 +47,8 @@ def read(source: Source) -> Model:
         return Model(unknown=f"its files did not answer within {TIMEOUT_S} s")
     except (Unreadable, OSError, ValueError) as error:
         return Model(unknown=str(error))
+    except Exception as error:
+        return Model(unknown=f"its files could not be read ({type(error).__name__})")
 
 
 def folder(source: Source) -> Path | None:
@@ -60,9 +62,8 @@ def folder(source: Source) -> Path | None:
     found = []
     # With a download folder, the engines still keep the config in the shared cache.
     for cache in filter(None, (source.cache, str(caches.hub_cache(source.env)))):
-        root = Path(
-            source.cwd, os.path.expanduser(cache), "models--" + source.name.replace("/", "--")
-        )
+        repository = "models--" + source.name.replace("/", "--")
+        root = Path(source.cwd, caches.expand_user(cache, source.env), repository)
         ref = root / "refs" / revision
         snapshot = root / "snapshots" / (ref.read_text().strip() if ref.is_file() else revision)
         if snapshot.is_dir():
@@ -81,18 +82,20 @@ def _read(source: Source) -> Model:
     path = folder(source)
     on_hub = not os.path.exists(Path(source.cwd, source.name))
     config = weights_bytes = revision = None
+    elements: Mapping[str, int] = {}
     if path and (path / "config.json").is_file():
         config, revision = _json(path / "config.json"), path.name if on_hub else None
         files = weight_files(path)
         if files and all(file.is_file() for file in files):
             weights_bytes = sum(file.stat().st_size for file in files)
+            elements = stored.count_elements(files)
             if isinstance(config, dict) and not Model(shape.flatten(config)).dtype:
-                config["dtype"] = _stored_dtype(files[0])
+                config["dtype"] = _dtype_at_head(files[0])
     if on_hub and weights_bytes is None:
         try:
             answer = _ask_hub(source)
-            config, weights_bytes, revision = (
-                answer[k] for k in ("config", "weights_bytes", "revision")
+            config, weights_bytes, revision, elements = (
+                answer[k] for k in ("config", "weights_bytes", "revision", "elements")
             )
         except Unreadable:
             if config is None:
@@ -104,12 +107,13 @@ def _read(source: Source) -> Model:
     config = {**shape.flatten({**config, **source.overrides}), **source.overrides}
     try:
         unknown = None if weights_bytes else "its weight files are missing or incomplete"
-        return Model(config, weights_bytes, shape.read(config), unknown, revision)
+        model = Model(config, weights_bytes, shape.read(config), unknown, revision)
     except shape.UnknownShape as error:
-        return Model(config, weights_bytes, None, f"its shape is unknown: {error}", revision)
+        model = Model(config, weights_bytes, None, f"its shape is unknown: {error}", revision)
+    return stored.described(model, elements)
 
 
-def _stored_dtype(path: Path) -> str | None:
+def _dtype_at_head(path: Path) -> str | None:
     """For a config that does not say: what most tensors at the head of a safetensors file are."""
     with path.open("rb") as file:
         head = file.read(64 * KIB)
@@ -127,11 +131,20 @@ def _read_gguf(source: Source) -> Model:
     # Older builds keep a flat cache of their own.
     flat = Path(source.cwd, source.cache or caches.cache_home(source.env) / "llama.cpp")
     prefix = source.name.replace("/", "_") + "_"
-    found = list(path.rglob("*.gguf")) if path else []
-    found = found or [file for file in flat.glob("*.gguf") if file.name.startswith(prefix)]
+    found = {str(file.relative_to(path)): file for file in path.rglob("*.gguf")} if path else {}
+    found = found or {
+        file.name.removeprefix(prefix): file
+        for file in flat.glob("*.gguf")
+        if file.name.startswith(prefix)
+    }
     if not (chosen := gguf_model.choose(found, source.gguf or "")):
+        if found and not source.gguf:
+            raise Unreadable(
+                f"its default quantization, {gguf_model.DEFAULT_QUANT}, has not been downloaded "
+                "yet; name a cached one as REPOSITORY:QUANT"
+            )
         raise Unreadable("it has not been downloaded yet")
-    projectors = (file.stat().st_size for file in found if "mmproj" in file.name)
+    projectors = (file.stat().st_size for name, file in found.items() if "mmproj" in name)
     return gguf_model.read(chosen, min(projectors, default=0))
 
 

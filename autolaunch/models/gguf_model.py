@@ -2,33 +2,39 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from autolaunch.models import gguf
 from autolaunch.models.shape import Config, Layers, Model, Shape, UnknownShape, number
 
 _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")
-_DEFAULT_QUANT = "Q4_K_M"
+DEFAULT_QUANT = "Q4_K_M"
+# llama.cpp never takes a file for the model if its name has one of these.
+_COMPANIONS = ("mmproj", "imatrix", "mtp-", "eagle3-", "dflash-", "dspark-")
 # Every nth layer sees the whole context. llama.cpp has these in its code, not in the file.
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gpt-oss": 2, "cohere2": 4, "phi3": 1, "llama": 1}
 _UNKNOWN_DESIGNS = ("attention.shared_kv_layers", "attention.key_length_swa", "wkv.head_size")
 _MOST_LAYERS = 4096
 
 
-def choose(files: Sequence[Path], wanted: str) -> Path | None:
-    """Among a repository's files, the one that a file name or a quant picks; "" is the default."""
+def choose(files: Mapping[str, Path], wanted: str) -> Path | None:
+    """The cached file that llama.cpp loads for a file name or a quant; "" is the default.
+
+    `files` has them by their paths in the repository. llama.cpp chooses among all of the
+    repository's files, so one that is merely the only one in the cache is not its choice.
+    """
     if wanted.endswith(".gguf"):
-        return next((file for file in files if file.name.endswith(Path(wanted).name)), None)
-    models = [
-        file
-        for file in sorted(files)
-        if "mmproj" not in file.name
-        and (not (shard := _SHARD.fullmatch(file.name)) or int(shard[2]) == 1)
-    ]
-    quant = re.compile(rf"(?i)[-._]{re.escape(wanted or _DEFAULT_QUANT)}[-.]")
-    named = [file for file in models if quant.search(file.name)]
-    return next(iter(named or (models if not wanted and len(models) == 1 else ())), None)
+        return files.get(wanted) or files.get(wanted.replace("/", "_"))  # the older, flat cache
+    quant = rf"{re.escape(wanted or DEFAULT_QUANT)}[-.]"
+    for name in sorted(files):
+        is_companion = any(word in Path(name).name for word in _COMPANIONS)
+        is_later_shard = (shard := _SHARD.fullmatch(name)) and int(shard[2]) != 1
+        if re.search(quant, name, re.IGNORECASE) and not (is_companion or is_later_shard):
+            # To llama.cpp F16 also matches BF16, and then the hub's order of files decides.
+            is_whole_word = re.search(rf"(?<![a-z0-9]){quant}", name, re.IGNORECASE)
+            return files[name] if is_whole_word else None
+    return None
 
 
 def read(path: Path, projector_bytes: int = 0) -> Model:

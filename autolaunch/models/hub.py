@@ -35,9 +35,11 @@ def fetch(name: str, revision: str | None, token: str | None) -> dict[str, Any]:
             url = huggingface_hub.hf_hub_url(name, file, revision=revision)
             sizes[file] = huggingface_hub.get_hf_file_metadata(url, token=token).size
     known = files and all(sizes.get(file) for file in files)
+    counted = info.safetensors if files and files[0].endswith(".safetensors") else None
     return {
         "config": document("config.json"),
         "weights_bytes": sum(sizes[file] or 0 for file in files) if known else None,
+        "elements": counted.parameters if counted else {},
         "revision": info.sha,
     }
 

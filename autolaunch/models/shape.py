@@ -53,6 +53,10 @@ class Model:
     revision: str | None = None
     damaged: bool = False
     """What `unknown` says would also keep the engine from loading it."""
+    tensor_dtype: str | None = None
+    """The float type that most of the files' bytes have, where their headers tell of one."""
+    files_disagree: str | None = None
+    """A clause for the operator, where the files' size is no guide to the size on the GPU."""
 
     @property
     def quantized(self) -> bool:
@@ -66,6 +70,11 @@ class Model:
     def dtype(self) -> str | None:
         name = self.config.get("dtype") or self.config.get("torch_dtype")
         return name if isinstance(name, str) else None
+
+    @property
+    def stored_dtype(self) -> str | None:
+        """The type that `weights_bytes` counts, which the engine may cast as it loads."""
+        return self.tensor_dtype or self.dtype
 
 
 class UnknownShape(ValueError):

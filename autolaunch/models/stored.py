@@ -1,0 +1,87 @@
+"""How a model's tensors are stored, and whether the size of its files fits its config."""
+
+import contextlib
+import json
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from autolaunch.models.shape import Model, Shape
+from autolaunch.units import MIB, size
+
+# These are safetensors' names for the types that an engine casts, with torch's name and the width.
+_FLOATS = {"F32": ("float32", 4), "BF16": ("bfloat16", 2), "F16": ("float16", 2)}
+# A header can take tens of milliseconds on a network file system, and a model can have hundreds.
+_MOST_HEADERS = 8
+_LARGEST_HEADER_BYTES = 16 * MIB
+# Up to this share of another width, the size on the GPU is misjudged by about a tenth at most.
+_MINOR_SHARE = 0.1
+# An MLP without a gate has two of the three matrices that are counted, which stays above 0.6.
+# Files that are twice as wide as they are said to be stay above 1.5.
+_LEAST_RATIO, _GREATEST_RATIO = 0.6, 1.5
+
+
+def count_elements(files: Sequence[Path]) -> dict[str, int]:
+    """The elements of each type in evenly spaced shards. A bad header adds nothing."""
+    elements: Counter[str] = Counter()
+    shards = [file for file in files if file.suffix == ".safetensors"]
+    for shard in shards[:: math.ceil(len(shards) / _MOST_HEADERS) or 1]:
+        with contextlib.suppress(
+            OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError
+        ):
+            elements += _in_header(shard)
+    return elements
+
+
+def described(model: Model, elements: Mapping[str, int]) -> Model:
+    """The model, with what these counts of elements and the size of its files tell."""
+    if model.quantized:
+        return model
+    # Any other type is packed or is a small buffer, and counts as one byte.
+    held = {kind: n * _FLOATS.get(kind, ("", 1))[1] for kind, n in elements.items() if n > 0}
+    if (commonest := max(held, key=held.__getitem__, default="")) in _FLOATS:
+        model = replace(model, tensor_dtype=_FLOATS[commonest][0])
+        if _MINOR_SHARE < held.get("F32", 0) / sum(held.values()) < 1 - _MINOR_SHARE:
+            return replace(model, files_disagree="the model's files mix float32 and other types")
+    return replace(model, files_disagree=_size_disagreement(model))
+
+
+def _in_header(shard: Path) -> Counter[str]:
+    with shard.open("rb") as file:
+        header_bytes = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(min(header_bytes, _LARGEST_HEADER_BYTES)))
+    elements: Counter[str] = Counter()
+    for name, tensor in header.items():
+        if name != "__metadata__":
+            elements[tensor["dtype"]] += math.prod(map(int, tensor["shape"]))
+    return elements
+
+
+def _size_disagreement(model: Model) -> str | None:
+    """Only a dense text model with plain attention in every layer can be counted from its shape."""
+    shape = model.shape
+    if not (shape and model.weights_bytes) or model.multimodal or not _is_plain(shape):
+        return None
+    element_bytes = 4 if model.stored_dtype == "float32" else 2
+    table = shape.vocab * shape.hidden
+    # Whatever the config says of tying, the files may hold the table once or twice.
+    least, most = ((_in_layers(shape) + n * table) * element_bytes for n in (1, 2))
+    if _LEAST_RATIO * least <= model.weights_bytes <= _GREATEST_RATIO * most:
+        return None
+    return (
+        f"the model's files take {size(model.weights_bytes)}, "
+        f"but its config implies about {size(least if shape.tied else most)}"
+    )
+
+
+def _is_plain(shape: Shape) -> bool:
+    plain_layers = sum(group.count for group in shape.attention if not group.latent)
+    return plain_layers == shape.layers and not (shape.expert_share or shape.state_bytes)
+
+
+def _in_layers(shape: Shape) -> int:
+    """The parameters of the query, output, key and value projections, and of a gated MLP."""
+    attention = sum(g.count * (shape.heads + g.heads) * g.width for g in shape.attention)
+    return shape.hidden * (attention + 3 * shape.layers * shape.mlp_width)
