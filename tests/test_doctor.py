@@ -189,9 +189,15 @@ def test_bug_in_a_check_does_not_stop_a_launch(machine, monkeypatch):
 def test_hardware_fault_blocks_only_the_command_that_uses_the_card(machine):
     made = machine(gpus=["H100", "H100"])
     made.ecc(0, aggregate=3)
-    made.ecc(1, volatile=1)
+    made.remap_failed(1)
     assert quick(made) == [] and full(made) == [("warning", "health")]
     assert quick(made, CUDA_VISIBLE_DEVICES="1") == [("fault", "health")]
+
+
+def test_contained_error_from_before_the_start_does_not_block(machine):
+    made = machine(gpus=["H100"])
+    made.ecc(0, volatile=1)
+    assert quick(made) == [] and full(made) == [("warning", "health")]
 
 
 def test_xid_in_the_kernel_log_is_tied_to_its_card(machine, monkeypatch, tmp_path):

@@ -232,9 +232,9 @@ def test_wedged_driver_counts_as_no_driver(machine, monkeypatch):
     eventually(lambda: threading.active_count() <= threads)
 
 
-@pytest.mark.parametrize("number", [48, 64, 79, 95])
-def test_fatal_xid_is_a_hardware_fault_said_once(machine, monitor, number):
-    made = machine("H100")
+@pytest.mark.parametrize(("card", "number"), [("L4", 48), ("H100", 64), ("H100", 79), ("H100", 95)])
+def test_fatal_xid_is_a_hardware_fault_said_once(machine, monitor, card, number):
+    made = machine(card)
     watch = monitor(gpus.installed())
     assert watch.poll() == []
     made.xid(0, number)
@@ -275,7 +275,13 @@ def test_neighbours_card_is_not_watched(machine, monitor):
     ("card", "damage", "expected"),
     [
         ("H100", lambda made: made.ecc(0, aggregate=7), []),
-        ("H100", lambda made: made.ecc(0, volatile=1), ["fault"]),
+        ("H100", lambda made: made.ecc(0, volatile=1), ["warning"]),
+        ("A100-80", lambda made: (made.ecc(0, 1), made.remap_pending(0)), ["warning"] * 2),
+        ("T4", lambda made: made.ecc(0, volatile=1), ["warning"]),
+        ("T4", lambda made: (made.ecc(0, 1), made.remap_pending(0)), ["fault", "warning"]),
+        ("H100", lambda made: made.needs(0, "reset"), ["fault"]),
+        ("H100", lambda made: made.needs(0, "reboot"), ["fault"]),
+        ("H100", lambda made: made.needs(0, "drain and reset"), ["warning"]),
         ("H100", lambda made: made.remap_failed(0), ["fault"]),
         ("H100", lambda made: made.remap_pending(0), ["warning"]),
         ("T4", lambda made: made.remap_pending(0), ["warning"]),
@@ -298,6 +304,34 @@ def test_slice_is_told_of_its_cards_fault(machine, monitor):
     assert levels(watch.poll()) == ["fault"]
 
 
+def test_uncontained_error_stops_only_the_slice_that_it_hit(machine, monitor):
+    made = machine(SLICED)
+    watch = monitor(gpus.visible(gpus.installed(), {"CUDA_VISIBLE_DEVICES": made.uuids[2]}))
+    made.xid(1, 31)
+    assert watch.poll() == []
+    made.xid(1, 95)
+    made.ecc(0, volatile=1)
+    assert levels(watch.poll()) == ["warning", "warning"]
+    made.xid(2, 95)
+    assert levels(watch.poll()) == ["fault"]
+
+
+@pytest.mark.parametrize(
+    ("card", "level"),
+    [("A100-80", "warning"), ("H100", "warning"), ("A10G", "fault"), ("T4", "fault")],
+)
+def test_new_ecc_error_is_a_fault_only_where_it_is_not_contained(machine, monitor, card, level):
+    made = machine(card)
+    watch = monitor(gpus.installed())
+    made.xid(0, 48)
+    assert levels(watch.poll()) == [level, level]
+
+
+def test_field_that_an_older_driver_does_not_know_is_not_believed(machine, monitor):
+    machine("H100", driver=("535.104.05", 12020)).needs(0, "reset")
+    assert monitor(gpus.installed()).poll() == []
+
+
 def test_wedged_driver_holds_one_thread_and_is_heard_later(machine, monitor, monkeypatch):
     made = machine("H100")
     watch = monitor(gpus.installed())
@@ -306,7 +340,7 @@ def test_wedged_driver_holds_one_thread_and_is_heard_later(machine, monitor, mon
     monkeypatch.setattr("autolaunch.host.monitor._SILENCE_S", 0)
     threads = threading.active_count()
     with made.wedged():
-        made.ecc(0, volatile=2)
+        made.remap_failed(0)
         assert [levels(watch.poll()) for _ in range(4)] == [["warning"], [], [], []]
         assert threading.active_count() <= threads + 1
     assert eventually(watch.poll)[0].level == "fault"
@@ -459,6 +493,15 @@ def test_platform_is_told_from_files(root, folder, version, torch, package, expe
     if package:
         write(root / folder / package / "__init__.py", "")
     assert installation.platform(str(root / "bin/python"), version) == expected
+
+
+def test_amd_errors_from_before_the_start_warn_until_they_grow(no_nvidia, root, monitor):
+    counter = amd_card(root, 1) / "ras/umc_err_count"
+    write(counter, "ue: 2\nce: 0")
+    watch = monitor(gpus.installed())
+    assert levels(watch.poll()) == ["warning"]
+    write(counter, "ue: 3\nce: 0")
+    assert levels(watch.poll()) == ["fault"]
 
 
 def test_amd_uncorrected_errors_are_faults_and_corrected_ones_are_not(no_nvidia, root, monitor):

@@ -55,9 +55,9 @@ def condition(cards: Sequence[Gpu], used: Sequence[Gpu]) -> Iterator[Finding]:
 
 def past_xids(cards: Sequence[Gpu]) -> Iterator[Finding]:
     """Warnings only: a reset may have followed, and what still stands shows in the counters."""
-    indices = {card.bus_id[:-2]: card.index for card in cards if card.vendor == "nvidia"}
+    by_bus = {card.bus_id[:-2]: card for card in cards if card.vendor == "nvidia"}
     # Under WSL the driver is in another kernel, so a clean log would prove nothing.
-    if not (indices and os.path.exists(KERNEL_MODULE)):
+    if not (by_bus and os.path.exists(KERNEL_MODULE)):
         return
     try:
         logged = dict.fromkeys(match for chunk in _kernel_log() for match in _XID.findall(chunk))
@@ -66,8 +66,8 @@ def past_xids(cards: Sequence[Gpu]) -> Iterator[Finding]:
         return
     found = []
     for bus_id, number in logged:
-        index = indices.get(bus_id.decode().lower())
-        if index is not None and (one := health.xid(index, int(number))):
+        card = by_bus.get(bus_id.decode().lower())
+        if card and (one := health.xid(card, int(number))):
             found.append(replace(one, level="warning", message=f"since boot, {one.message}"))
     yield from found or [Finding("ok", "the kernel log has no Xid event for these cards")]
 

@@ -64,7 +64,7 @@ def topology(cards: Sequence[Gpu]) -> Iterator[Finding]:
     if len(names := dict.fromkeys(card.name for card in cards)) > 1:
         yield Finding(
             "warning",
-            f"the cards are unequal ({', '.join(names)}): the smallest sets the pool",
+            f"the cards are unequal ({', '.join(names)}): the smallest limits the KV cache",
             "Choose equal cards by UUID, or by number with CUDA_DEVICE_ORDER=PCI_BUS_ID.",
         )
     indices = sorted({card.index for card in cards if card.vendor == "nvidia"})

@@ -54,11 +54,12 @@ def is_on_bus(bus_id: str) -> bool:
 def uncorrected_errors(bus_id: str) -> dict[str, int]:
     """By hardware block, since the driver was loaded."""
     folder = ROOT / _PCI / bus_id / "ras"
-    return {
-        file.name.removesuffix("_err_count").removeprefix("aca_"): count
-        for file in (*folder.glob("*_err_count"), *folder.glob("aca_*"))
-        if (count := _properties(file).get("ue"))
-    }
+    counts: dict[str, int] = {}
+    for file in (*folder.glob("*_err_count"), *folder.glob("aca_*")):
+        if (count := _properties(file).get("ue")) is not None:
+            block = file.name.removesuffix("_err_count").removeprefix("aca_")
+            counts[block] = max(count, counts.get(block, 0))
+    return counts
 
 
 def _read(node: Path) -> Card | None:

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pynvml
@@ -16,6 +16,12 @@ Level = Literal["ok", "warning", "fault"]
 _REPEAT_S = 600
 _EVENTS_PER_POLL = 1000
 _AMD_LINKS = ("xgmi_wafl", "pcie_bif")
+_NO_INSTANCE = 0xFFFFFFFF
+# This is NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, which older releases of nvidia-ml-py do not name.
+_RECOVERY_ACTION_FIELD = 230
+# These actions are a reset of the GPU, a reboot of the node, a reset of the bus and a reboot of
+# the system. The others ask that work be drained first, and leave the card running until then.
+_ACTIONS_BEFORE_ANY_USE = (1, 2, 6, 7)
 
 _RESET = (
     "Take the node out: the card may corrupt output silently. Reset the GPU or reboot, "
@@ -24,6 +30,7 @@ _RESET = (
 _RESEAT = "Take the node out and power-cycle it. Check the card's power, cooling and seating."
 _REPLACE = "Take the node out and replace the card: it cannot repair its memory."
 _LATER = "Reset the GPU when it is next idle (nvidia-smi --gpu-reset), or reboot."
+_IF_IT_GROWS = "Watch the count, and replace the card if it grows."
 _SOFTWARE = "This is usually a bug in the engine. If it follows one card, test that card."
 _LINK = "Check the links between the cards, and their seating."
 _XIDS: dict[int, tuple[Level, str, str]] = {
@@ -37,6 +44,9 @@ _XIDS: dict[int, tuple[Level, str, str]] = {
     94: ("warning", "an ECC error was contained", _LATER),
     95: ("fault", "an ECC error could not be contained", _RESET),
 }
+# A card that contains errors follows Xid 48 with 94 or 95, and that one decides.
+_CONTAINABLE_XID = 48
+_WHOLE_CARD_XIDS = (64, 79)
 _OTHER_XID: tuple[Level, str, str] = (
     "warning",
     "the driver reported an error",
@@ -56,9 +66,11 @@ class Finding:
     check: str = ""
 
 
-def xid(index: int, number: int) -> Finding | None:
+def xid(card: Gpu, number: int) -> Finding | None:
     level, meaning, fix = _XIDS.get(number, _OTHER_XID)
-    found = _finding(level, f"GPU {index} reported Xid {number}: {meaning}", fix)
+    if number == _CONTAINABLE_XID and _contains_errors(card):
+        level, fix = "warning", _LATER
+    found = _finding(level, f"GPU {card.index} reported Xid {number}: {meaning}", fix)
     return None if number in _HARMLESS_XIDS else found
 
 
@@ -73,6 +85,9 @@ class Reader:
 
     def __init__(self, gpus: Sequence[Gpu]) -> None:
         self._cards = list({gpu.index: gpu for gpu in gpus}.values())
+        self._instances = {(gpu.index, gpu.instance[0]) for gpu in gpus if gpu.instance}
+        self._first_counts: dict[tuple[int, str], int] = {}
+        """The uncorrected errors of each card and block that were there before we looked."""
         self._nvml_open = False
         self._events: Any = None
         self._handles: dict[int, Any] = {}
@@ -103,11 +118,11 @@ class Reader:
 
     def _state(self, card: Gpu) -> Iterator[Finding]:
         if card.vendor == "amd":
-            yield from _amd_state(card)
+            yield from self._amd_state(card)
         elif self._nvml_open:
             name = f"GPU {card.index}"
             try:
-                yield from _nvidia_state(name, self._handle(card))
+                yield from self._nvidia_state(card, self._handle(card))
             except pynvml.NVMLError as error:
                 if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
                     yield _finding("fault", f"{name} is lost: it has fallen off the bus", _RESEAT)
@@ -127,30 +142,91 @@ class Reader:
 
     def _xids(self) -> Iterator[Finding]:
         # By address: a card that has fallen off the bus can no longer be asked for its index.
-        indices = {bytes(handle): index for index, handle in self._handles.items()}
+        watched = (card for card in self._cards if card.index in self._handles)
+        cards = {bytes(self._handles[card.index]): card for card in watched}
         for _ in range(_EVENTS_PER_POLL if self._events else 0):
             if (event := optional("nvmlEventSetWait_v2", self._events, 0)) is None:
                 return
-            index = indices.get(bytes(event.device))
-            if index is not None and (found := xid(index, event.eventData)):
+            card = cards.get(bytes(event.device))
+            if card is None or (found := xid(card, event.eventData)) is None:
+                continue
+            if not self._is_of_another_instance(card, event):
                 yield found
+            elif found.level == "fault":
+                message = f"{found.message}, in another MIG instance"
+                yield replace(found, level="warning", message=message, fix=_LATER)
+
+    def _is_of_another_instance(self, card: Gpu, event: Any) -> bool:
+        return (
+            _is_slice(card)
+            and event.eventData not in _WHOLE_CARD_XIDS
+            and event.gpuInstanceId != _NO_INSTANCE
+            and (card.index, event.gpuInstanceId) not in self._instances
+        )
+
+    def _nvidia_state(self, card: Gpu, handle: Any) -> Iterator[Finding]:
+        name = f"GPU {card.index}"
+        # Volatile counts end at a reset or a reboot. Aggregate ones are the card's whole life.
+        counter = (pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC)
+        count = _query("nvmlDeviceGetTotalEccErrors", handle, *counter)
+        *_, pending, failed = _query("nvmlDeviceGetRemappedRows", handle) or (0, 0)
+        pending = pending or _query("nvmlDeviceGetRetiredPagesPendingStatus", handle)
+        grew = count is not None and count > self._first_counts.setdefault((card.index, ""), count)
+        if count:
+            message = f"{name} has uncorrected ECC errors ({count} since its last reset)"
+            # Without containment, an error reaches every process that is on the card, and the
+            # bad memory stays in use until a reset retires it.
+            if (grew or pending) and not _contains_errors(card):
+                yield _finding("fault", message, _RESET)
+            else:
+                yield _finding("warning", message, _LATER)
+        if failed:
+            yield _finding("fault", f"{name} failed to remap a row of its memory", _REPLACE)
+        elif pending:
+            message = f"{name} has a row or page of memory waiting to retire"
+            yield _finding("warning", message, _LATER)
+        if (action := _recovery_action(handle)) in _ACTIONS_BEFORE_ANY_USE:
+            yield _finding("fault", f"{name} must be reset before it is used", _RESET)
+        elif action:
+            yield _finding("warning", f"the driver asks that {name} be drained of work", _LATER)
+        # A card without ECC has answered nothing so far, and may be lost all the same.
+        _query("nvmlDeviceGetMemoryInfo", handle)
+
+    def _amd_state(self, card: Gpu) -> Iterator[Finding]:
+        """The driver recovers from an error by itself, and its counts outlast that recovery."""
+        name = f"GPU {card.index}"
+        if card.bus_id and not amd.is_on_bus(card.bus_id):
+            yield _finding("fault", f"{name} is lost: it has fallen off the bus", _RESEAT)
+        for block, count in sorted(amd.uncorrected_errors(card.bus_id).items()):
+            grew = count > self._first_counts.setdefault((card.index, block), count)
+            if not count:
+                continue
+            message = f"{name} has uncorrected errors ({count} in its {block} block)"
+            if block in _AMD_LINKS:
+                yield _finding("warning", message, _LINK)
+            elif grew:
+                yield _finding("fault", message, _RESET)
+            else:
+                yield _finding("warning", f"{message} from before this start", _IF_IT_GROWS)
 
 
-def _nvidia_state(name: str, handle: Any) -> Iterator[Finding]:
-    uncorrected = pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
-    # Volatile counts end at a reset or a reboot. Aggregate ones are the card's whole life.
-    if count := _query(
-        "nvmlDeviceGetTotalEccErrors", handle, uncorrected, pynvml.NVML_VOLATILE_ECC
-    ):
-        message = f"{name} has uncorrected ECC errors ({count} since its last reset)"
-        yield _finding("fault", message, _RESET)
-    *_, pending, failed = _query("nvmlDeviceGetRemappedRows", handle) or (0, 0)
-    if failed:
-        yield _finding("fault", f"{name} failed to remap a row of its memory", _REPLACE)
-    elif pending or _query("nvmlDeviceGetRetiredPagesPendingStatus", handle):
-        yield _finding("warning", f"{name} has a row or page of memory waiting to retire", _LATER)
-    # A card without ECC has answered nothing so far, and may be lost all the same.
-    _query("nvmlDeviceGetMemoryInfo", handle)
+def _contains_errors(card: Gpu) -> bool:
+    """Whether an uncorrectable error ends only the process that met it, and needs no reset.
+
+    This holds for the A100's chip, Hopper and data-center Blackwell, and between MIG instances.
+    """
+    major, minor = card.capability or (0, 0)
+    return (major, minor) == (8, 0) or major in (9, 10) or _is_slice(card) or bool(card.slices)
+
+
+def _is_slice(card: Gpu) -> bool:
+    return card.uuid.startswith("MIG-")
+
+
+def _recovery_action(handle: Any) -> int:
+    """What the driver says that the card needs. It is 0 for nothing, or where it does not say."""
+    fields = optional("nvmlDeviceGetFieldValues", handle, [_RECOVERY_ACTION_FIELD])
+    return fields[0].value.uiVal if fields and fields[0].nvmlReturn == pynvml.NVML_SUCCESS else 0
 
 
 def _query(function: str, *arguments: object) -> Any:
@@ -165,16 +241,6 @@ def _query(function: str, *arguments: object) -> Any:
         ):
             raise
         return None
-
-
-def _amd_state(card: Gpu) -> Iterator[Finding]:
-    name = f"GPU {card.index}"
-    if card.bus_id and not amd.is_on_bus(card.bus_id):
-        yield _finding("fault", f"{name} is lost: it has fallen off the bus", _RESEAT)
-    for block, count in sorted(amd.uncorrected_errors(card.bus_id).items()):
-        message = f"{name} has uncorrected errors ({count} in its {block} block)"
-        link = block in _AMD_LINKS
-        yield _finding("warning", message, _LINK) if link else _finding("fault", message, _RESET)
 
 
 def _finding(level: Level, message: str, fix: str) -> Finding:

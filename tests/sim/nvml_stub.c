@@ -4,9 +4,10 @@
  *   devices           per line: PARENT TOTAL RESERVED MAJOR MINOR CONTEXT UUID NAME
  *                     (cards first, with parent -1; then MIG instances)
  *   ledger/DEV.PID    START_TICKS BYTES (a co-tenant has start 0 and never dies)
- *   health.DEV        VOLATILE AGGREGATE REMAP_PENDING REMAP_FAILED STATUS (read at every call;
- *                     a status other than 0 is what the card answers to everything)
- *   xids              per line: DEV NUMBER (an event set sees the lines added after its creation)
+ *   health.DEV        VOLATILE AGGREGATE REMAP_PENDING REMAP_FAILED STATUS RECOVERY_ACTION
+ *                     (read at every call; a status other than 0 is the card's answer to all)
+ *   xids              per line: DEV NUMBER, where DEV is a card or a MIG instance
+ *                     (an event set sees the lines added after its creation)
  *   status            what nvmlInit answers
  *   wedged            while it exists, nvmlInit and calls on a device do not return
  *   no_peer_access    while it exists, no two cards have peer-to-peer access
@@ -40,9 +41,11 @@ typedef struct {
     unsigned domain, bus, device, device_id, subsystem_id;
     char id[32];
 } Pci;
-typedef struct { u64 ecc[2]; unsigned pending, failed; int status; } Health;
+typedef struct { u64 ecc[2]; unsigned pending, failed; int status; unsigned action; } Health;
+typedef struct { unsigned id, scope; long long time, latency; int type, status; u64 value; } Field;
 typedef struct { long offset; char watched[MAX_DEVICES]; } EventSet;
 typedef struct { Device *device; u64 type, data; unsigned gpu_instance, compute_instance; } Event;
+enum { RECOVERY_ACTION_FIELD = 230 };
 enum { XID_EVENT = 8, UNCORRECTED = 1, P2P_CHIPSET_NOT_SUPPORTED = 1, ACROSS_SOCKETS = 50 };
 
 static Device devices[MAX_DEVICES];
@@ -80,8 +83,8 @@ static Health health_of(const Device *device) {
              device->parent < 0 ? (int)(device - devices) : device->parent);
     FILE *file = open_state(name);
     if (!file) return health;
-    if (fscanf(file, "%llu %llu %u %u %d", health.ecc, health.ecc + 1, &health.pending,
-               &health.failed, &health.status) != 5) health = (Health){0};
+    if (fscanf(file, "%llu %llu %u %u %d %u", health.ecc, health.ecc + 1, &health.pending,
+               &health.failed, &health.status, &health.action) != 6) health = (Health){0};
     fclose(file);
     return health;
 }
@@ -392,6 +395,16 @@ int nvmlDeviceGetRetiredPagesPendingStatus(Device *device, unsigned *out) {
     return OK;
 }
 
+int nvmlDeviceGetFieldValues(Device *device, int count, Field *fields) {
+    NEED_DEVICE(device);
+    for (Field *field = fields; field < fields + count; field++) {
+        int known = field->id == RECOVERY_ACTION_FIELD && atoi(driver_version) >= 570;
+        field->status = known ? OK : NOT_SUPPORTED;
+        field->value = health_of(device).action;
+    }
+    return OK;
+}
+
 int nvmlEventSetCreate(EventSet **out) {
     NEED_INIT();
     *out = calloc(1, sizeof **out);
@@ -420,13 +433,17 @@ int nvmlEventSetWait_v2(EventSet *set, Event *out, unsigned timeout_ms) {
         fseek(file, set->offset, SEEK_SET);
         while (!found && fscanf(file, "%u %llu", &index, &number) == 2) {
             set->offset = ftell(file);
-            found = index < MAX_DEVICES && set->watched[index];
+            found = index < (unsigned)device_count && set->watched[card_of(devices + index) - devices];
         }
         fclose(file);
     }
-    if (found) *out = (Event){devices + index, XID_EVENT, number, -1, -1};
-    else usleep(timeout_ms * 1000);
-    return found ? OK : TIMEOUT;
+    if (!found) {
+        usleep(timeout_ms * 1000);
+        return TIMEOUT;
+    }
+    *out = (Event){card_of(devices + index), XID_EVENT, number, -1, -1};
+    if (devices[index].parent >= 0) nvmlDeviceGetGpuInstanceId(devices + index, &out->gpu_instance);
+    return OK;
 }
 
 int nvmlEventSetFree(EventSet *set) {

@@ -21,7 +21,8 @@ from .simengine.units import GIB
 DEFAULT_VERSIONS = {"vllm": "0.32.0", "sglang": "1.0.1", "trtllm": "1.2.1"}
 INHERITED_SETTINGS = ("CUDA_", "NVIDIA_", "VLLM_", "SGL", "PYTHONUNBUFFERED")
 CO_TENANT_PID = 4_194_305  # above the kernel's largest pid
-HEALTHY = {"volatile": 0, "aggregate": 0, "pending": 0, "failed": 0, "status": 0}
+HEALTHY = {"volatile": 0, "aggregate": 0, "pending": 0, "failed": 0, "status": 0, "action": 0}
+RECOVERY_ACTIONS = {"reset": 1, "reboot": 2, "drain and reset": 4}
 NVML_ERRORS = {"no permission": 4, "lost": 15, "version mismatch": 18, "unknown": 999}
 
 
@@ -128,6 +129,10 @@ class Rig:
 
     def remap_failed(self, gpu):
         self._set_health(gpu, failed=1)
+
+    def needs(self, gpu, action):
+        """Have the driver ask for one of RECOVERY_ACTIONS."""
+        self._set_health(gpu, action=RECOVERY_ACTIONS[action])
 
     def fail(self, gpu, error):
         """Have a card answer every NVML call with one of NVML_ERRORS."""
