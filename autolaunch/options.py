@@ -7,8 +7,13 @@ from dataclasses import dataclass
 from autolaunch import profile, units, versions
 from autolaunch.failure import UsageError
 
+REPEATABLE = ("pin", "allow", "ignore")
 REMEDIES = ("more-memory", "fp8-kv", "fp8-weights", "fewer-media")
 PROBES = ("full", "prefill", "request", "health")
+CHECKS = (
+    *("engine", "command", "driver", "devices", "health", "xid", "topology", "cuda", "capability"),
+    *("shm", "nccl", "model", "tokenizer", "checksums", "disk", "space", "port"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,8 @@ class Options:
     events: str | None = None
     state_dir: str | None = None
     termination_log: str | None = None
+    observe: bool = False
+    ignore: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("memory", "reserve"):
@@ -45,17 +52,24 @@ class Options:
             value = getattr(self, name)
             if value is not None and not (_is_number(value) and value >= least):
                 raise UsageError(f"{flag(name)} must be a number, {least} or more, not {value!r}")
-        for name in ("pin", "allow"):
+        for name in REPEATABLE:
             if isinstance(getattr(self, name), str):
                 object.__setattr__(self, name, (getattr(self, name),))
         for remedy in self.allow:
             _check_choice("allow", remedy, REMEDIES)
+        for check in self.ignore:
+            _check_choice("ignore", check, CHECKS)
         if self.probe is not None:
             _check_choice("probe", self.probe, PROBES)
         if self.engine is not None:
             _check_choice("engine", self.engine, profile.engine_names())
         if self.engine_version is not None and not versions.parse(self.engine_version):
             raise UsageError(f"--engine-version wants the form 0.32.0, not {self.engine_version!r}")
+
+    @property
+    def ignored(self) -> frozenset[str]:
+        """The checks whose faults are only warnings."""
+        return frozenset(self.ignore)
 
 
 _LEAST = {

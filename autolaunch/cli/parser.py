@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from autolaunch import profile, text, units
 from autolaunch.failure import UsageError
-from autolaunch.options import PROBES, REMEDIES, Options, flag
+from autolaunch.options import PROBES, REMEDIES, REPEATABLE, Options, flag
 
 
 def tokens(text: str) -> int:
@@ -37,7 +37,6 @@ def _number(kind: Callable[[str], float], wanted: str) -> Callable[[str], float]
 
 
 _whole, _seconds = _number(int, "a whole number"), _number(float, "a number of seconds")
-_REPEATABLE = ("pin", "allow")
 _OPTIONS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "min_context": ("N", tokens, "never serve a shorter context"),
     "min_concurrency": ("N", _whole, "the pool holds N requests at full length (1)"),
@@ -48,6 +47,8 @@ _OPTIONS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "max_attempts": ("N", _whole, "launches per start (6)"),
     "max_restarts": ("N", _whole, "restarts of a verified server in any hour (5)"),
     "no_preflight": ("", _switch, "the first launch is the command as typed"),
+    "observe": ("", _switch, "never change, refuse or stop the command; say what would be done"),
+    "ignore": ("CHECK", str, "this check of `autolaunch doctor` only warns"),
     "stall_timeout": ("S", _seconds, "no progress for this long is a hang (600)"),
     "stop_timeout": ("S", _seconds, "from SIGTERM to SIGKILL (30)"),
     "wait_for_gpu": ("S", _seconds, "how long to wait for memory that others hold (0)"),
@@ -93,7 +94,7 @@ class Parser(argparse.ArgumentParser):
             if not metavar:
                 self.add_argument(flag(name), action="store_const", const="1", help=meaning)
             else:
-                action = "append" if name in _REPEATABLE else "store"
+                action = "append" if name in REPEATABLE else "store"
                 self.add_argument(flag(name), action=action, metavar=metavar, help=meaning)
 
     def parse_with_command(self, words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -122,7 +123,7 @@ class Parser(argparse.ArgumentParser):
 def _from_variables(parsed: argparse.Namespace) -> Iterator[str]:
     """As flags, the options that only a variable sets: a container inherits none."""
     for name, (metavar, convert, _) in _OPTIONS.items():
-        given = os.environ.get(_variable(name)) if getattr(parsed, name, "") is None else None
+        given = _from_environment(name) if getattr(parsed, name, "") is None else None
         if given and (metavar or convert(given)):
             yield f"{flag(name)}={given}" if metavar else flag(name)
     if not parsed.profile:
@@ -132,6 +133,13 @@ def _from_variables(parsed: argparse.Namespace) -> Iterator[str]:
 
 def _variable(name: str) -> str:
     return f"AUTOLAUNCH_{name.upper()}"
+
+
+def _from_environment(name: str) -> str | None:
+    """Kubernetes sets AUTOLAUNCH_STATUS_PORT=tcp://... for a Service named autolaunch-status."""
+    given = os.environ.get(_variable(name), "")
+    is_service_link = name.endswith("_port") and given.startswith(("tcp://", "udp://", "sctp://"))
+    return None if is_service_link else given or None
 
 
 def options(parsed: argparse.Namespace) -> Options:
@@ -144,10 +152,10 @@ def value(parsed: argparse.Namespace, name: str, convert: Callable[[str], Any]) 
     source, given = flag(name), getattr(parsed, name, None)
     if given is None:
         source = _variable(name)
-        given = os.environ.get(source) or None
+        given = _from_environment(name)
     if given is None:
         return None
-    if name in _REPEATABLE:
+    if name in REPEATABLE:
         return re.findall(r"[^\s,]+", given if isinstance(given, str) else " ".join(given))
     try:
         return convert(given)
