@@ -171,6 +171,8 @@ frames:
 measurements:
   - {text: server_args=, match: "mem_fraction_static(?:=|': )(?P<fraction>[\\d.]+)"}
   - {text: server_args=, match: "(?P<on_cpu>)\\bdevice(?:=|': )'cpu'"}
+  - {text: server_args=, match: "(?P<aiter>)\\battention_backend(?:=|': )'aiter'"}
+  - {text: " backend by default", match: '(?P<aiter>)Use aiter backend by default'}
   - {text: Current value, match: 'mem_fraction_static=(?P<fraction>\d\.?\d*)'}
   - {text: Load weight begin, match: 'avail mem=(?P<base_gib>[\d.]+) GB'}
   - {text: Load weight end, match: 'mem usage=(?P<weights_gib>[\d.]+) GB'}

@@ -34,6 +34,8 @@ composed:
   "usage: ": ["usage: "]
   "mem_fraction_static(?:=|': )(?P<fraction>[\\d.]+)": [server_args=]
   "(?P<on_cpu>)\\bdevice(?:=|': )'cpu'": [server_args=]
+  "(?P<aiter>)\\battention_backend(?:=|': )'aiter'": [server_args=]
+  "(?P<aiter>)Use aiter backend by default": [" backend by default"]
   /hf_quant_config.json: [hf_quant_config.json]
   To allow overriding: [is greater than the derived context_length, To allow overriding]
   Piecewise CUDA Graph failed with error: [Piecewise CUDA Graph failed with error]

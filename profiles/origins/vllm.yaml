@@ -169,6 +169,9 @@ versions:
     - requested memory for kv (
     - exceeds available Mamba cache blocks
     - Using Ray backend requires installation of ray
+    - max_num_scheduled_tokens is set to
+  ">=0.20 <0.30":
+    - In Mamba cache align mode, block_size
   ">=0.30":
     - --device-ids
     - --spec-model
