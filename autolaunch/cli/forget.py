@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autolaunch.cli import output, parser
 from autolaunch.failure import Exit, UsageError
-from autolaunch.state import location, records
+from autolaunch.state import location, privacy, records
 
 
 def main(words: Sequence[str]) -> int:
@@ -19,7 +19,12 @@ def main(words: Sequence[str]) -> int:
     if parsed.all == bool(command):
         arguments.error("give either --all or the engine's command")
     folder = location.folder(parser.value(parsed, "state_dir", str))
-    paths = records.paths(folder, "*" if parsed.all else records.command_id(command))
+    closed = privacy.unreadable(folder)
+    if folder in closed or folder / "settings" in closed:
+        raise UsageError(
+            f"{folder} is private to another user: run `autolaunch forget` as its owner"
+        )
+    paths = records.paths(folder) if parsed.all else records.paths_of_command(folder, command)
     for path in paths:
         try:
             path.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ import psutil
 from autolaunch.cli import output, parser
 from autolaunch.failure import Exit, UsageError
 from autolaunch.host import container, gpus
-from autolaunch.state import history, location, records
+from autolaunch.state import history, location, privacy, records
 from autolaunch.units import size
 
 _FAILURES_SHOWN = 5
@@ -27,6 +27,10 @@ def main(words: Sequence[str]) -> int:
     arguments.add_options(["state_dir"])
     parsed = arguments.parse(words)
     folder = location.folder(parser.value(parsed, "state_dir", str))
+    closed = privacy.unreadable(folder)
+    advice = "state is private to its owner, so run `autolaunch status` as that user or as root"
+    if folder in closed:
+        raise UsageError(f"cannot read {folder}: {advice}")
     try:
         events = list(history.events(folder))
         data = {
@@ -39,6 +43,11 @@ def main(words: Sequence[str]) -> int:
         }
     except OSError as error:
         raise UsageError(f"cannot read {folder}: {error.strerror}") from None
+    if closed:
+        if not (events or data["running"] or data["remembered"]):
+            raise UsageError(f"cannot read {closed[0]}: {advice}")
+        others = f" and {len(closed) - 1} more" if closed[1:] else ""
+        output.complain(f"warning: {closed[0]}{others} cannot be read: {advice}")
     if parsed.json:
         output.show_json(data | ({"history": events} if parsed.history else {}))
     elif parsed.history:

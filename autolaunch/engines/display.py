@@ -30,6 +30,17 @@ def secrets(argv: Sequence[str]) -> dict[str, str]:
     return found
 
 
+def secrets_in_variables(env: Mapping[str, str]) -> list[str]:
+    """The values of variables that are named as secrets, and the secrets inside other values."""
+    found = []
+    for name, value in env.items():
+        if text.is_secret(name, value):
+            found.append(value)
+        else:
+            found += _URL_PASSWORD.findall(value) + [secret for _, secret in _inside(value)]
+    return found
+
+
 def masked(argv: Sequence[str]) -> list[str]:
     hidden = secrets(argv)
     return ["".join(text.MASK if name else part for part, name in split(w, hidden)) for w in argv]

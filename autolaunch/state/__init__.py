@@ -10,7 +10,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from autolaunch.state import privacy
+
 FORMAT = 1
+MASKING = 2
+"""It is stored in each record. A record without it is the first release's, which masked less."""
 TIMEOUT_S = 5
 _LARGEST_FILE_BYTES = 4 << 20
 
@@ -21,11 +25,10 @@ class NewerFormat(ValueError):
 
 def write(path: Path, document: dict[str, Any]) -> None:
     """A reader sees the old file or the new one, also after a crash or beside another writer."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    privacy.make_folders(path.parent.parent, path.parent)
     fd, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
     try:
         with open(fd, "w") as file:
-            os.fchmod(fd, 0o644)
             json.dump({"format": FORMAT, **document}, file, indent=1)
             file.flush()
             os.fsync(fd)

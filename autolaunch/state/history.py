@@ -13,6 +13,7 @@ import psutil
 
 from autolaunch import ask, state
 from autolaunch.host import container
+from autolaunch.state import privacy
 
 _FILE_BYTES = 1 << 20
 _STATES = {
@@ -49,16 +50,17 @@ class History:
 
     def _write(self, event: Mapping[str, Any]) -> None:
         if event["event"] == "start":
+            privacy.tighten(self._folder)
             _remove_stale_notes(self._folder)
         if event["event"] in _STATES:
             self._facts |= {key: event[key] for key in _SHOWN if key in event}
             self._facts |= {"state": _STATES[event["event"]], "since": event["time"]}
             state.write(self._note, self._facts)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        privacy.make_folders(self._folder)
         writer = {"supervisor": os.getpid(), "host": socket.gethostname()}
         line = json.dumps({**event, **writer}).encode() + b"\n"
         path = self._folder / "history.jsonl"
-        with path.open("ab", buffering=0) as file:
+        with open(path, "ab", buffering=0, opener=privacy.opener) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.write(line)
             # Another writer may have rotated the file while we waited for it.
@@ -67,9 +69,12 @@ class History:
 
 
 def events(folder: Path) -> Iterator[dict[str, Any]]:
-    """Oldest first. A line that a full disk cut short is passed over."""
+    """Oldest first. A line that a full disk cut short is passed over, as is another's file."""
     for name in ("history.jsonl.1", "history.jsonl"):
-        with contextlib.suppress(FileNotFoundError), (folder / name).open("rb") as file:
+        with (
+            contextlib.suppress(FileNotFoundError, PermissionError),
+            (folder / name).open("rb") as file,
+        ):
             while line := file.readline(_FILE_BYTES):
                 with contextlib.suppress(ValueError):
                     event = state.parse(line)
@@ -89,7 +94,8 @@ def _remove_stale_notes(folder: Path) -> None:
     unknown = sorted((str(note.get("since")), path) for path, note, alive in notes if alive is None)
     dead = [path for path, _, alive in notes if alive is False]
     for path in [*dead, *(path for _, path in unknown[:-_MOST_FOREIGN_NOTES])]:
-        path.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # it may be another user's
+            path.unlink()
 
 
 def _notes(folder: Path) -> Iterator[tuple[Path, dict[str, Any], bool | None]]:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +35,8 @@ class Record:
     """A digest of the options under which it was verified."""
     engine_version: str | None = None
     time: float = 0
+    masking: int = state.MASKING
+    """1 if the first release took the digests in `setup`."""
 
 
 def digest(value: object) -> str:
@@ -53,18 +54,33 @@ def path_of(folder: Path, command_id: str, setup: Mapping[str, Any]) -> Path:
     return folder / "settings" / f"{command_id}-{digest(setup)}.json"
 
 
-def paths(folder: Path, command_id: str = "*") -> list[Path]:
-    return sorted((folder / "settings").glob(f"{command_id}-*.json"))
+def paths(folder: Path) -> list[Path]:
+    return sorted((folder / "settings").glob("*-*.json"))
 
 
-def readable(folder: Path, command_id: str = "*") -> Iterator[Record]:
-    for path in paths(folder, command_id):
+def paths_of_command(folder: Path, argv: Sequence[str]) -> list[Path]:
+    """On every setup, and also under the name that the first release gave it."""
+    wanted = command_id(argv)
+    return [p for p in paths(folder) if p.name.startswith(wanted) or _present_id(p) == wanted]
+
+
+def readable(folder: Path) -> Iterator[Record]:
+    for path in paths(folder):
         with contextlib.suppress(OSError, ValueError):
             yield load(path)
 
 
+def _present_id(path: Path) -> str | None:
+    """The first release masked less of a command, and so took another digest of it."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        data = state.read(path)
+        if "masking" not in data:
+            return command_id([_of(str, word) for word in data["command"]])
+    return None
+
+
 def save(path: Path, record: Record) -> None:
-    state.write(path, dataclasses.asdict(dataclasses.replace(record, time=time.time())))
+    state.write(path, dataclasses.asdict(record))
     others = list(path.parent.glob("*.json"))
     if len(others) > _MOST_FILES:
         with contextlib.suppress(OSError):
@@ -72,7 +88,7 @@ def save(path: Path, record: Record) -> None:
 
 
 def load(path: Path) -> Record:
-    """Raises OSError or ValueError."""
+    """Passes over keys that this release does not know. Raises OSError or ValueError."""
     data = state.read(path)
     try:
         return Record(
@@ -83,6 +99,7 @@ def load(path: Path) -> Record:
             _of(str, data["request"]),
             _optional(str, data["engine_version"]),
             _of(float, data["time"]),
+            _of(int, data.get("masking", 1)),
         )
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"it is damaged ({error!r})") from None
@@ -93,7 +110,7 @@ def _attempt(data: Mapping[str, Any]) -> Attempt:
     if failure and failure["cause"] not in CAUSES:
         raise KeyError(failure["cause"])
     return Attempt(
-        {key: _of(_SETTING_TYPES[key], value) for key, value in data["changes"].items()},
+        {k: _of(_SETTING_TYPES[k], v) for k, v in data["changes"].items() if k in _SETTING_TYPES},
         {name: _of(float, value) for name, value in data["measured"].items()},
         device
         and Device(

@@ -41,6 +41,7 @@ class Unit:
             f"User={_user()}",
             f"WorkingDirectory={syntax.folder(_folder())}",
             f"StateDirectory={self.name}",
+            "StateDirectoryMode=0700",
             "SyslogIdentifier=autolaunch",
             "LimitMEMLOCK=infinity",
             *self._environment(),
