@@ -1,46 +1,48 @@
 """Makes text from users, models and logs safe to print or store: no secrets, no control codes."""
 
+import json
 import re
-from collections.abc import Iterable
+import urllib.parse
+from collections.abc import Iterable, Iterator
+
+from autolaunch import secret_names, secret_search
 
 MASK = "***"
-_VOCABULARY = "bos|eos|pad|unk|sep|cls|mask|stop|start|end|from|image|video|audio|first|per"
-SECRET_NAME = re.compile(
-    rf"(?i)^(?!.*(?:^|[-_.])(?:{_VOCABULARY})[-_]token$).*?(?:^|[-_.])"
-    r"(?:(?:api|access|secret|private|auth|license)[-_]?keys?|key|token|secrets?"
-    r"|password|passwd|pass|credentials?|authorization|headers)$"
-)
-_SECRET_IN_TEXT = re.compile(
-    r"""(?ix)
-    (?P<before>
-        (?:api[-_]?key|access[-_]?key|secret(?:[-_]key)?|password|authorization
-          |(?:hf|hub|auth|access|session)[-_]token|["']token)
-        \\?["']?\s{0,3}[=:]\s{0,3}
-      | --(?:[a-z]{1,20}[-_]){0,3}(?:key|token|password|secret)\s{1,3}
-      | \bBearer\s
-    )
-    (?P<value>\[[^\]]{0,2000}\]|\\?"[^"]{0,2000}"|'[^']{0,2000}'|(?:Bearer\s)?[^\s,)}'"]{1,2000})
-    """
-)
-_BARE_SECRET = re.compile(
-    r"\bhf_[A-Za-z0-9]{20,200}|\bsk-[\w-]{16,200}|(?<=://)[^/\s@]{1,500}(?=@)"
-)
+SECRET_NAME = secret_names.TELLING_END
+# A printed command has these in place of its secrets.
+_VARIABLE = re.compile(r"""\[?["']{0,2}"\$[A-Z0-9_]{1,200}["]""")
+_SHORTEST_PART = 6
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def is_secret(name: str, value: str) -> bool:
-    """HF_HUB_DISABLE_IMPLICIT_TOKEN=1 only looks like one."""
-    switch = value.lower() in ("", "0", "1", "true", "false", "null")
-    return not switch and bool(SECRET_NAME.search(name))
-
-
 def mask(text: str, secrets: Iterable[str] = ()) -> str:
-    for secret in sorted((one for one in secrets if one and one in text), key=len, reverse=True):
+    """Hides the given secrets wherever they stand, and others that their surroundings give away."""
+    spans = [
+        (found.start, found.end)
+        for found in secret_search.in_line(text)
+        if not _VARIABLE.match(text, found.start) or "@" in text[found.start : found.end]
+    ]
+    repeated = {one for given in secrets for one in _spellings(given) if one and one in text}
+    for secret in repeated:
         # A key as short as "x" must not take a letter out of every word.
         edge = "" if len(secret) >= 8 else r"[\w.-]"
         pattern = re.escape(secret)
-        text = re.sub(f"(?<!{edge}){pattern}(?!{edge})" if edge else pattern, MASK, text)
-    return _BARE_SECRET.sub(MASK, _SECRET_IN_TEXT.sub(rf"\g<before>{MASK}", text))
+        matches = re.finditer(f"(?<!{edge}){pattern}(?!{edge})" if edge else pattern, text)
+        spans += [match.span() for match in matches]
+    parts, shown_from = [], 0
+    for start, end in sorted(spans):
+        if start >= shown_from:
+            parts += [text[shown_from:start], MASK]
+        shown_from = max(shown_from, end)
+    return "".join([*parts, text[shown_from:]])
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """An error may repeat it escaped or decoded, or only the end of `user:password`."""
+    yield from (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1])
+    for part in (secret, secret.partition(":")[2], secret.removeprefix("Bearer ")):
+        if len(part) >= _SHORTEST_PART:
+            yield from (part, urllib.parse.unquote(part))
 
 
 def printable(text: str) -> str:

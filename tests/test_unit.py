@@ -91,6 +91,23 @@ def test_engine_variables_are_carried_and_the_rest_of_the_login_is_not():
     assert settings(done, "EnvironmentFile") == ["-/etc/autolaunch/autolaunch-vllm-8000.env"]
 
 
+def test_variable_that_may_matter_is_carried_or_named():
+    carried = ["OMPI_MCA_btl", "PMIX_MCA_gds", "RCCL_MSCCL_ENABLE", "AITER_JIT_DIR"]
+    carried += ["TRT_LLM_DISABLE_X", "VK_ICD_FILENAMES", "VLLM_MAX_TOKENS_PER_EXPERT"]
+    dropped = ["MY_PLUGIN_MODE", "OMPI_COMM_WORLD_RANK", "PMIX_RANK"]
+    env = dict.fromkeys([*carried, "SSH_TTY", "TERM"], "2") | dict.fromkeys(dropped, SECRET)
+    done = unit(*VLLM, **env)
+    assert set(settings(done, "Environment")) >= {f"{name}=2" for name in carried}
+    assert f"will not have these variables: {', '.join(dropped)}\n" in done.stderr
+    assert SECRET not in done.stdout + done.stderr
+    assert "will not have" not in unit(*VLLM, TERM="xterm").stderr
+
+
+def test_observe_and_each_ignored_check_are_passed_on():
+    done = unit("--observe", "--ignore", "xid", "--ignore=shm", *VLLM)
+    assert " run --observe --ignore xid --ignore=shm -- vllm " in settings(done, "ExecStart")[0]
+
+
 @pytest.mark.parametrize(
     ("words", "env", "name", "written"),
     [

@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 
 from autolaunch.cli import output, parser
+from autolaunch.engines import display
 from autolaunch.failure import Exit, UsageError
 from autolaunch.host import container, gpus
 from autolaunch.state import history, location, privacy, records
@@ -48,6 +49,8 @@ def main(words: Sequence[str]) -> int:
             raise UsageError(f"cannot read {closed[0]}: {advice}")
         others = f" and {len(closed) - 1} more" if closed[1:] else ""
         output.complain(f"warning: {closed[0]}{others} cannot be read: {advice}")
+    # The first release stored secrets that it did not recognise.
+    data, events = display.scrubbed(data), display.scrubbed(events if parsed.history else [])
     if parsed.json:
         output.show_json(data | ({"history": events} if parsed.history else {}))
     elif parsed.history:

@@ -27,6 +27,11 @@ def main(words: Sequence[str]) -> int:
     sys.stdout.flush()
     if installation.locate(command[0], os.environ, ".") is None:
         output.complain(f"warning: {command[0]} is not found here, so the service will not find it")
+    if unit.dropped:
+        output.complain(
+            f"warning: the service will not have these variables: {', '.join(unit.dropped)}\n"
+            f"if the engine needs one of them, set it in {unit.environment_file}"
+        )
     output.complain("\n".join(_instructions(unit)))
     return Exit.OK
 

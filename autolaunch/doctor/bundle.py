@@ -14,6 +14,7 @@ from pathlib import Path
 from autolaunch import ask, text
 from autolaunch.doctor import examination, views
 from autolaunch.doctor.examination import Examination
+from autolaunch.engines import display
 from autolaunch.failure import UsageError
 from autolaunch.units import MIB
 
@@ -29,6 +30,7 @@ _HISTORY_BYTES = 8 * MIB
 
 def write(path: str, exam: Examination, state_folder: Path) -> list[str]:
     """Returns the names of the members. Raises UsageError."""
+    secrets = views.secrets(exam)
     variables = {
         name: text.MASK if _MAY_BE_SECRET.search(name) else value
         for name, value in sorted(exam.env.items())
@@ -37,13 +39,13 @@ def write(path: str, exam: Examination, state_folder: Path) -> list[str]:
     members = {
         "doctor.txt": "".join(f"{text.printable(line)}\n" for line in views.lines(exam)),
         "doctor.json": json.dumps(views.as_json(exam), indent=2),
-        "environment.json": json.dumps(views.scrubbed(variables, exam.secrets), indent=2),
+        "environment.json": json.dumps(display.scrubbed(variables, secrets), indent=2),
     }
     if exam.job and (config := exam.job.engine.model.config):
         with contextlib.suppress(RecursionError):
-            members["config.json"] = json.dumps(views.scrubbed(config, exam.secrets), indent=2)
+            members["config.json"] = json.dumps(display.scrubbed(config, secrets), indent=2)
     with contextlib.suppress(OSError):
-        members |= ask.within(examination.TIMEOUT_S, lambda: _history(state_folder, exam.secrets))
+        members |= ask.within(examination.TIMEOUT_S, lambda: _history(state_folder, secrets))
     try:
         ask.within(examination.TIMEOUT_S, lambda: _save(path, members))
     except OSError as error:
@@ -64,7 +66,7 @@ def _history(folder: Path, secrets: Sequence[str]) -> dict[str, str]:
 
 def _scrubbed_line(line: str, secrets: Sequence[str]) -> str:
     try:
-        return json.dumps(views.scrubbed(json.loads(line), secrets))
+        return json.dumps(display.scrubbed(json.loads(line), secrets))
     except (ValueError, RecursionError):
         return text.printable(text.mask(line, secrets))
 

@@ -19,14 +19,15 @@ _MARGIN = 20
 
 
 def lines(exam: Examination) -> Iterator[str]:
+    known = secrets(exam)
     if exam.cards:
-        yield from (text.mask(line, exam.secrets) for line in _table(exam))
+        yield from (text.mask(line, known) for line in _table(exam))
         yield ""
     for one in exam.findings:
         level = "FAULT" if one.level == "fault" else one.level
-        yield from _wrapped(f"{level:<8} {one.check}", one.message)
+        yield from _wrapped(f"{level:<8} {one.check}", text.mask(one.message, known))
         if one.fix:
-            yield from _wrapped("", f"Fix: {one.fix}")
+            yield from _wrapped("", f"Fix: {text.mask(one.fix, known)}")
     levels = [one.level for one in exam.findings]
     yield ""
     yield f"{_counted(levels, 'fault')}, {_counted(levels, 'warning')}".capitalize() + "."
@@ -42,21 +43,11 @@ def as_json(exam: Examination) -> Any:
         "versions": exam.versions(),
         "command": display.masked(exam.argv),
     }
-    return scrubbed(document, exam.secrets)
+    return display.scrubbed(document, secrets(exam))
 
 
-def scrubbed(value: Any, secrets: Sequence[str]) -> Any:
-    """Masks JSON before it is encoded: escapes would hide a secret from the search."""
-    if isinstance(value, dict):
-        return {
-            text.mask(str(key), secrets): text.MASK
-            if inner and text.SECRET_NAME.search(str(key))
-            else scrubbed(inner, secrets)
-            for key, inner in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [scrubbed(inner, secrets) for inner in value]
-    return text.mask(value, secrets) if isinstance(value, str) else value
+def secrets(exam: Examination) -> list[str]:
+    return [*exam.secrets, *display.secrets_in_variables(exam.env)]
 
 
 def _card(card: Gpu, exam: Examination) -> dict[str, Any]:

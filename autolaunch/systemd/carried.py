@@ -2,7 +2,7 @@
 
 import re
 
-from autolaunch import text
+from autolaunch import secret_names, text
 from autolaunch.engines import display
 from autolaunch.job import Job
 from autolaunch.systemd.syntax import Word
@@ -13,14 +13,29 @@ _WANTED = re.compile(
     (?: AUTOLAUNCH | VLLM | SGLANG | SGL | TRTLLM | TLLM | LLAMA | GGML | LMCACHE | RAY
       | CUDA | NVIDIA | NCCL | NVSHMEM | CUBLAS | CUDNN | HIP | ROCM | ROCR | HSA
       | TORCH[^\W_]* | PYTORCH | TRITON | FLASHINFER | DG | GLOO | UCX | FI | NIXL | MOONCAKE
-      | OMP | MKL | KMP | OTEL | AWS | RUNAI | MODELSCOPE
+      | RCCL | AITER | MIOPEN | ROCBLAS | HIPBLASLT | ROCSHMEM | MORI | AMD | GPU | TRT_LLM | TRT
+      | OMPI | PMIX | OPAL | UCC | I_MPI | CCL | ZE | ZES | SYCL | ONEAPI | VK | KVCACHED | MC
+      | OPENBLAS | GOMP | MALLOC | TCMALLOC | OMP | MKL | KMP | OTEL | AWS | RUNAI | MODELSCOPE
       | HF | HUGGINGFACE | HUGGING_FACE | TRANSFORMERS | TOKENIZERS | SAFETENSORS | TIKTOKEN
     )_\w+
     | PATH | HOME | LANG | LC_ALL | LD_LIBRARY_PATH | LD_PRELOAD | LIBRARY_PATH | CPATH | CC | CXX
+    | GLIBC_TUNABLES | TMPDIR | TZ | PYTHONNOUSERSITE | PYTHONUNBUFFERED
     | PYTHONPATH | PYTHONHASHSEED | VIRTUAL_ENV | CONDA_PREFIX | MAX_JOBS | DO_NOT_TRACK
     | XDG_CACHE_HOME | XDG_CONFIG_HOME | MASTER_ADDR | MASTER_PORT
     | SSL_CERT_FILE | SSL_CERT_DIR | REQUESTS_CA_BUNDLE | CURL_CA_BUNDLE
     | (?i: (?:https?|all|no)_proxy )
+    """
+)
+# mpirun and srun set these for one job, and a service that kept them would try to join that job.
+_OF_ONE_JOB = re.compile(r"(?:OMPI_COMM_WORLD_|PMIX_(?:RANK|NAMESPACE|SERVER_))\w*")
+# These describe the terminal and the login. Any other variable that is left out is named.
+_OF_THE_LOGIN = re.compile(
+    r"""(?ax)
+    (?: SSH | XDG | DBUS | SUDO | LC | LS | TERM | TMUX | VSCODE | GPG | GNOME | SYSTEMD )_\w+
+    | BASH_FUNC_.+ | LESS\w* | HIST\w* | PS[0-4] | PROMPT_COMMAND | _ | PWD | OLDPWD | SHLVL | SHELL
+    | USER | LOGNAME | HOSTNAME | MAIL | MOTD_SHOWN | TERM | COLORTERM | COLUMNS | LINES | TMUX
+    | STY | DISPLAY | XAUTHORITY | EDITOR | VISUAL | PAGER | MANPATH | INFOPATH | LANGUAGE
+    | VIRTUAL_ENV_PROMPT | NOTIFY_SOCKET | INVOCATION_ID | JOURNAL_STREAM
     """
 )
 
@@ -30,14 +45,17 @@ class Carried:
         self.variables: dict[str, str] = {}
         self.secrets: dict[str, str] = {}
         """The name of each variable that the operator must supply, and where its value was."""
+        self.dropped: list[str] = []
+        """The names of the variables that are not carried, and might matter."""
         self._known = [secret for secret in job.engine.secrets() if len(secret) >= 8]
         self._values: dict[str, str] = {}
         command = job.command
         ours = {flag.variable for flag in command.profile.flags.values()}
         for name, value in sorted(command.outer_env.items()):
-            if not (_WANTED.fullmatch(name) or name in ours):
-                continue
-            if self._is_secret(name, value):
+            if not (_WANTED.fullmatch(name) or name in ours) or _OF_ONE_JOB.fullmatch(name):
+                if not _OF_THE_LOGIN.fullmatch(name):
+                    self.dropped.append(name)
+            elif self._is_secret(name, value):
                 self._set_apart(name, value, "as in this shell")
             else:
                 self.variables[name] = value
@@ -63,7 +81,7 @@ class Carried:
         ]
 
     def _is_secret(self, name: str, value: str) -> bool:
-        return text.is_secret(name, value) or self._holds_secret(value)
+        return secret_names.is_secret(name, value) or self._holds_secret(value)
 
     def _holds_secret(self, value: str) -> bool:
         return text.mask(value, self._known) != value

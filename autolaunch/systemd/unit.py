@@ -21,7 +21,7 @@ class Unit:
         self._carried = Carried(job)
         self.name = f"autolaunch-{job.engine.profile.name}-{job.engine.endpoint().port}"
         self.environment_file = f"/etc/autolaunch/{self.name}.env"
-        self.secrets = self._carried.secrets
+        self.secrets, self.dropped = self._carried.secrets, self._carried.dropped
 
     def text(self) -> str:
         final = " ".join(str(code.value) for code in (Exit.USAGE, Exit.HARDWARE, Exit.CANNOT))
