@@ -29,14 +29,17 @@ cards:
   RTX A5000: {gb: 24, gib: 23.55, capability: "8.6"}
   RTX A6000: {gb: 48, gib: 47.4, capability: "8.6"}
   RTX 6000 Ada: {gb: 48, gib: 47.4, capability: "8.9"}
+  RTX PRO 5000 72GB: {gb: 72, gib: 71.1, capability: "12.0"}  # nvidia-smi shows 73,415 MiB
   RTX 3060: {gb: 12, gib: 11.63, capability: "8.6"}
   RTX 4080: {gb: 16, gib: 15.57, capability: "8.9"}
   RTX 5080: {gb: 16, gib: 15.46, capability: "12.0"}
   H100 NVL: {gb: 94, gib: 93.1, capability: "9.0"}
   H20: {gb: 96, gib: 95.0, capability: "9.0"}
+  H20-3e: {gb: 141, gib: 139.8, capability: "9.0"}  # nvidia-smi shows 143,771 MiB
   GH200: {gb: 96, gib: 94.5, capability: "9.0"}
   GB200: {gb: 186, gib: 184.0, capability: "10.0"}
   B300: {gb: 288, gib: 267.7, capability: "10.3"}
+  GB300: {gb: 288, gib: 276.6, capability: "10.3"}  # nvidia-smi shows 284,208 MiB
   MI210: {gb: 64, gib: 63.98}
   MI250X: {gb: 64, gib: 63.98, aliases: [MI250]}  # one of its two dies, each a device
   MI300X: {gb: 192, gib: 191.98}
