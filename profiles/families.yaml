@@ -19,7 +19,7 @@ transformers:
     deepseek_v2, deepseek_v3, deepseek_v32, kimi_k2, glm4_moe_lite, glm_moe_dsa,
     # Sliding windows.
     gpt_oss, gemma2, gemma3, gemma3_text, gemma4, gemma4_text, cohere2, olmo3, exaone4, ministral,
-    llama4, llama4_text, muse_glimmer, muse_glimmer_text, step3p5, step3p7,
+    llama4, llama4_text, muse_glimmer, muse_glimmer_text,
     # Recurrent layers beside attention.
     qwen3_next, qwen3_5, qwen3_5_text, qwen3_5_moe, qwen3_5_moe_text, nemotron_h, kimi_linear,
     granitemoehybrid, falcon_h1, jamba, bamba, lfm2, lfm2_moe,

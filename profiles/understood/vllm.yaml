@@ -123,7 +123,7 @@ flags:
       text_config: {rope_scaling: any, rope_parameters: any, rope_theta: any, max_position_embeddings: any}
     --spec-method: &methods [
       ngram, ngram_gpu, suffix, draft_model, eagle, eagle3, mtp, deepseek_mtp, glm4_moe_mtp,
-      glm4_moe_lite_mtp, mimo_mtp, nemotron_h_mtp, qwen3_next_mtp, qwen3_5_mtp, step3p5_mtp,
+      glm4_moe_lite_mtp, mimo_mtp, nemotron_h_mtp, qwen3_next_mtp, qwen3_5_mtp,
     ]
     --speculative-config:
       method: *methods
