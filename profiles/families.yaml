@@ -1,6 +1,8 @@
 # The model families whose memory is modelled. A command for any other is launched as given.
 # A family belongs here if the KV cache that we read from its config is no larger than the engine's,
 # and if its files take about as much room on the GPU as on disk. The lists are model-labelled.
+# So qwen4_exp, deepseek_v41 and HYV4Flash, whose n-gram tables may stay in host memory by default,
+# do not belong here; nor do step3p5 and step3p7, whose KV heads are under a key that is not read.
 
 # By the config's `model_type`. A multimodal model has two: the outer one, and its language model's.
 transformers:
@@ -15,11 +17,12 @@ transformers:
   approximate: [
     # Mixtures of experts, and dense models with a layer for multi-token prediction.
     mixtral, qwen2_moe, qwen3_moe, glm4_moe, minimax_m2, granitemoe, olmoe, phimoe, mimo,
+    hy_v3,
     # Latent attention.
     deepseek_v2, deepseek_v3, deepseek_v32, kimi_k2, glm4_moe_lite, glm_moe_dsa,
     # Sliding windows.
     gpt_oss, gemma2, gemma3, gemma3_text, gemma4, gemma4_text, cohere2, olmo3, exaone4, ministral,
-    llama4, llama4_text, muse_glimmer, muse_glimmer_text,
+    llama4, llama4_text, muse_glimmer, muse_glimmer_text, laguna, mellum,
     # Recurrent layers beside attention.
     qwen3_next, qwen3_5, qwen3_5_text, qwen3_5_moe, qwen3_5_moe_text, nemotron_h, kimi_linear,
     granitemoehybrid, falcon_h1, jamba, bamba, lfm2, lfm2_moe,

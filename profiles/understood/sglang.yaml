@@ -226,6 +226,8 @@ variables:
     "SGLANG_*CUSTOM_ALL_REDUCE_V2*", "SGLANG_DP_USE_*", "SGLANG_DEEPEP_*", "SGLANG_MORI_*",
     "SGLANG_MOONCAKE_*", "SGLANG_NIXL_*", "SGLANG_DISAGGREGATION_*", SGLANG_MOE_NVFP4_DISPATCH,
     SGLANG_SYNC_TOKEN_IDS_ACROSS_TP,
+    # Each rank holds the whole shared expert, which only adds memory.
+    SGLANG_SHARED_EXPERT_TP1, SGLANG_DP_SHARED_EXPERT_LOCAL,
   ]
   some_values:
     SGLANG_ENABLE_POST_CAPTURE_KV_SIZING: ["0", "false"]

@@ -66,7 +66,7 @@ flags:
     --mamba-ssu-algorithm, --gdn-prefill-backend, --kda-prefill-backend, --kda-decode-backend,
     --sparse-indexer-topk-backend, --ir-op-priority, --enable-flashinfer-autotune,
     --disable-cascade-attn, --allow-deprecated-quantization, --performance-mode,
-    --optimization-level, -O, -O0, -O1, -O2, -O3, --max-seq-len-to-capture,
+    -O1, -O2, -O3, --max-seq-len-to-capture,
     # How the files are read.
     --safetensors-load-strategy, --safetensors-prefetch-num-threads,
     --safetensors-prefetch-block-size, --shuffle-safetensors-files, --max-parallel-loading-workers,
@@ -111,6 +111,9 @@ flags:
       concurrency: any
       memory_limit: any
     --device: [auto, cuda, cpu]
+    # Level 0 captures no CUDA graphs, and the estimate would still count them.
+    --optimization-level: &levels [1, 2, 3]
+    -O: *levels
     --distributed-executor-backend: [mp, uni, ray]
     --data-parallel-backend: [mp, ray]
     # A pooling model may drop its output layer, or keep no KV cache.
@@ -147,9 +150,10 @@ flags:
       suffix_decoding_max_cached_requests: any
       suffix_decoding_max_spec_factor: any
       suffix_decoding_min_token_prob: any
+    # The estimate does not follow the keys that switch CUDA graphs off or set their sizes.
     --compilation-config:
-      mode: any
-      level: any
+      mode: [3, vllm_compile]
+      level: [3]
       backend: any
       cache_dir: any
       custom_ops: any
@@ -162,10 +166,8 @@ flags:
       use_inductor: any
       use_inductor_graph_partition: any
       fast_moe_cold_start: any
-      cudagraph_mode: any
-      cudagraph_capture_sizes: any
+      cudagraph_mode: [full_and_piecewise, piecewise, full, full_decode_only]
       cudagraph_num_of_warmups: any
-      max_cudagraph_capture_size: any
       full_cuda_graph: any
       use_breakable_cudagraph: any
     --attention-config: &attention
