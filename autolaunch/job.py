@@ -1,15 +1,17 @@
 """The user's command on this machine: gathers everything that the planner is given."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from autolaunch import own_errors
 from autolaunch.engines import arguments, engine_for, recognise
 from autolaunch.engines.engine import Engine
-from autolaunch.failure import Exit, Failure, UsageError
+from autolaunch.failure import Exit, Failure, InputError, UsageError
 from autolaunch.host import gpus, installation, memory
 from autolaunch.host.device import pooled, tightest
 from autolaunch.host.gpus import Gpu
@@ -44,6 +46,9 @@ class Job:
         self.gpus: list[Gpu] = []
         """Those that the engine will use."""
         self.visible_gpus: int | None = None
+        self.platform: str | None = None
+        """What the engine is built for, such as "cuda" or "rocm", where its files tell."""
+        self.has_launched = False
 
     def inspect(self) -> None:
         """The installed version and the model, which do not change between attempts."""
@@ -69,6 +74,10 @@ class Job:
     @functools.cached_property
     def state_folder(self) -> Path:
         return location.folder(self.options.state_dir, self.engine.typed.get("download_dir"))
+
+    @property
+    def program_exists(self) -> bool:
+        return installation.locate(self.command.argv[0], self.command.outer_env, ".") is not None
 
     @property
     def ranks_elsewhere(self) -> bool:
@@ -111,19 +120,28 @@ class Job:
     def headroom_bytes(self) -> int | None:
         """What is free on the fullest of our GPUs, while the engine runs."""
         ours = {gpu.uuid for gpu in self.gpus}
-        cards = (gpus.installed() or []) if ours else []
+        cards = (gpus.installed(self.platform) or []) if ours else []
         devices = (one for card in cards for one in (card, *card.slices))
         return min((one.free_bytes for one in devices if one.uuid in ours), default=None)
 
     def read_devices(self, cards: Sequence[Gpu] | None = None) -> Device | None:
         """Reads NVML, unless the cards are given."""
-        engine, placement = self.engine, self.engine.placement()
+        with self._reading("the GPUs"):
+            self._read_devices(cards)
+        return self.engine.device
+
+    def _read_devices(self, cards: Sequence[Gpu] | None) -> None:
+        engine, placement = replace(self.engine, unknown_cards=None), self.engine.placement()
         if engine.on_cpu and cards is None:
             self.gpus, self.engine = [], replace(engine, device=memory.cpu_device())
-            return self.engine.device
-        found = gpus.installed() if cards is None else cards
+            return
+        found = gpus.installed(self.platform) if cards is None else cards
         if found is None:
-            return engine.device
+            if not placement.pooled:  # an engine that spreads over any cards also runs on none
+                build = f"its {self.platform} build" if self.platform else "the engine"
+                engine = replace(engine, unknown_cards=f"the GPUs (none for {build} can be read)")
+            self.engine = engine
+            return
         usable = gpus.visible(found, self.command.env) if cards is None else list(cards)
         if placement.ids:
             usable = gpus.select(usable, placement.ids)
@@ -135,8 +153,12 @@ class Job:
         # Where ranks may land on other machines, our cards say nothing about theirs.
         if self.gpus and not self.ranks_elsewhere and all(gpu.total_bytes for gpu in self.gpus):
             combine = pooled if placement.pooled else tightest
-            self.engine = replace(engine, device=combine(self.gpus))
-        return self.engine.device
+            engine = replace(engine, device=combine(self.gpus))
+        why = gpus.uncertain(found, self.command.env) if cards is None else None
+        is_short = len(self.gpus) < placement.gpus and not placement.pooled
+        if placement.remote or (is_short and not engine.needs_local_gpus(len(self.gpus))):
+            why = "its ranks may run on GPUs that cannot be read from here"
+        self.engine = replace(engine, unknown_cards=why and f"the GPUs ({why})")
 
     def missing_devices(self) -> Refusal | None:
         """Certain only where the engine is known to be a GPU build that starts every rank here."""
@@ -165,28 +187,44 @@ class Job:
             assumed={**engine.assumed, **facts},
         )
         if engine.on_cpu and not (engine.device and engine.device.is_cpu):
-            engine = replace(engine, device=memory.cpu_device())
+            engine = replace(engine, device=memory.cpu_device(), unknown_cards=None)
         elif engine.device is None:
             engine = replace(engine, device=engine.logged_device(measured))
         self.engine = engine
 
     def _read_model(self, variables: Mapping[str, str]) -> None:
-        for field, key in (("model", "model"), ("draft", "draft_model")):
-            if source := self.engine.source(key):
-                model = files.read(replace(source, env={**source.env, **variables}))
-                if model.config or not variables:
+        with self._reading("the model"):
+            sources = {"model": self.engine.source(), "draft": self.engine.source("draft_model")}
+            if all(sources.values()) and len({one and one.name for one in sources.values()}) == 1:
+                del sources[
+                    "draft"
+                ]  # of the model's own files, only the prediction layer is loaded
+            for field, source in sources.items():
+                model = source and files.read(replace(source, env={**source.env, **variables}))
+                if model and (model.config or not variables):
                     found: dict[str, Any] = {field: model}
                     self.engine = replace(self.engine, **found)
 
+    @contextlib.contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        """After an error of our own the command is not understood, and is launched as given."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            errors = (*self.engine.reading_errors, f"{what}, after {own_errors.describe(error)}")
+            self.engine = replace(self.engine, reading_errors=tuple(dict.fromkeys(errors)))
+
     def read_installation(self, program: str, env: Mapping[str, str]) -> None:
         distributions = self.command.profile.data.get("distributions", ())
-        found = installation.inspect(program, distributions, env, self.command.cwd)
-        self.python = found.python if found.version else None
-        self.engine = replace(
-            self.engine,
-            version_text=self.options.engine_version or found.version or self.engine.version_text,
-            cpu_build=self.engine.cpu_build or found.cpu_build,
-        )
+        with self._reading("the installation"):
+            found = installation.inspect(program, distributions, env, self.command.cwd)
+            self.python = found.python if found.version else None
+            version_text = self.options.engine_version or found.version or self.engine.version_text
+            cpu_build = self.engine.cpu_build or found.cpu_build
+            self.engine = replace(self.engine, version_text=version_text, cpu_build=cpu_build)
+            self.platform = installation.platform(self.python, found.version)
 
     def _pinned_setting(self, name: str) -> str | None:
         """None for a flag that is the engine's, but that we would never change."""

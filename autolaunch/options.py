@@ -59,6 +59,8 @@ class Options:
             _check_choice("allow", remedy, REMEDIES)
         for check in self.ignore:
             _check_choice("ignore", check, CHECKS)
+        if self.observe and self.probe is None:  # a long prefill could end the server
+            object.__setattr__(self, "probe", "request")
         if self.probe is not None:
             _check_choice("probe", self.probe, PROBES)
         if self.engine is not None:

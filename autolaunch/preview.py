@@ -1,10 +1,11 @@
 """`plan`: the first launch, worked out and not made."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from autolaunch import text
 from autolaunch.diagnosis import advice
 from autolaunch.engines import display
 from autolaunch.engines.engine import Engine
@@ -13,15 +14,18 @@ from autolaunch.host import cards
 from autolaunch.host.gpus import Gpu
 from autolaunch.job import Job
 from autolaunch.options import Options
-from autolaunch.planning import planner
 from autolaunch.planning.alternatives import alternatives
-from autolaunch.planning.evidence import Plan, Refusal
+from autolaunch.planning.evidence import Attempt, Plan, Refusal
 from autolaunch.planning.forecast import Forecast, of_plan
+from autolaunch.planning.outlook import Outlook, expect
 from autolaunch.planning.problem import Problem
 from autolaunch.reporting import words
+from autolaunch.supervision import preflight
+from autolaunch.supervision.remembering import Memory
 from autolaunch.units import GIB
 
 REQUEST_TOKENS = 2048
+_AS_GIVEN = "it will start as given, and adjust if that fails"
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Preview:
     cause: str | None
     options: list[str]
     notes: list[str]
+    understood: bool
+    not_understood: list[str]
 
     def as_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -61,17 +67,25 @@ def preview(
 ) -> Preview:
     job = Job(argv, env, options)
     notes = _inspect(job, cards.lookup(gpu) if gpu is not None else None, weights_bytes)
+    evidence, decision = _decide(job, gpu is None, notes.append)
     engine, request = job.engine, job.request
     typed = Problem(request, engine, ()).as_typed()
-    decision = (request.preflight and job.missing_devices()) or planner.plan(request, engine, ())
     plan = decision if isinstance(decision, Plan) else typed
-    given, planned = (of_plan(engine, p, request_tokens) for p in (typed, plan))
     refusal = decision if isinstance(decision, Refusal) else None
-    fits = False if refusal else planned.fits if planned else None
-    context = planned.context if planned and fits else None
+    given = of_plan(engine, typed, request_tokens)
+    outlook = (
+        Outlook(plan, given) if refusal else expect(request, engine, evidence, plan, request_tokens)
+    )
+    planned = outlook.forecast
+    fits = False if refusal else outlook.fits
+    context = outlook.context if fits else None
     short = bool(context and typed.wanted and context < typed.wanted)
     helps = short or (fits is False and (refusal is None or refusal.failure.family == "memory"))
-    held = planned.context if planned and not refusal else None
+    held = outlook.context if not refusal else None
+
+    def masked(lines: Sequence[str]) -> list[str]:
+        return [text.mask(line, engine.secrets()) for line in lines]
+
     return Preview(
         fits=fits,
         engine=engine.profile.name,
@@ -93,33 +107,67 @@ def preview(
             for card in _cards(job)
         ],
         changes=[words.change_data(engine, change) for change in plan.changes],
-        concessions=words.concessions(engine, plan, context, typed.wanted, planned.measured)
+        concessions=words.concessions(engine, outlook.plan, context, typed.wanted, planned.measured)
         if planned and fits
         else [],
         as_given={
-            "fits": False if fits is False and not plan.changes else given and given.fits,
+            "fits": _fits_as_given(plan, fits, outlook, given),
             "kv_tokens": given.pool_tokens if given else None,
             "kv_gib": round(given.pool_bytes / GIB, 2) if given else None,
         },
         cause=refusal.failure.cause if refusal else None,
-        options=[str(one) for one in alternatives(request, engine, (), held)] if helps else [],
-        notes=[*_verdict(job, refusal, planned), *notes],
+        options=[str(one) for one in alternatives(request, engine, evidence, held)]
+        if helps
+        else [],
+        notes=masked([*_verdict(job, refusal, plan, outlook), *notes]),
+        understood=engine.understood,
+        not_understood=masked(engine.not_understood),
     )
 
 
 def _inspect(job: Job, absent_cards: list[Gpu] | None, weights_bytes: int | None) -> list[str]:
     job.inspect()
     engine, notes = job.engine, list(job.engine.arguments.notes)
+    # Behind a prefix such as `uv run`, `run` does not know the version either.
+    is_elsewhere = job.command.transparent and (absent_cards or not job.program_exists)
     if engine.version is None and (newest := engine.profile.data.get("newest")):
-        engine = replace(engine, version_text=newest)
+        engine = replace(engine, version_text=newest) if is_elsewhere else engine
         notes.append(f"{engine.profile.title} {newest} is assumed; --engine-version names another")
     if weights_bytes:
-        engine = replace(engine, model=replace(engine.model, weights_bytes=weights_bytes))
+        unknown = None if engine.model.shape else engine.model.unknown
+        model = replace(
+            engine.model, weights_bytes=weights_bytes, unknown=unknown, files_disagree=None
+        )
+        engine = replace(engine, model=model)
     job.engine = replace(engine, cpu_build=engine.cpu_build and absent_cards is None)
     job.read_devices(absent_cards)
     if job.engine.placement().several_nodes:
         notes.append("its ranks are on several nodes and must all agree, so it is never changed")
     return notes
+
+
+def _decide(
+    job: Job, cards_are_here: bool, note: Callable[[str], None]
+) -> tuple[list[Attempt], Plan | Refusal]:
+    """As `run` does. Nothing is remembered of cards that are not here."""
+    memory = Memory(job, note, read_only=True)
+    if cards_are_here:
+        preflight.recall(job, memory)
+    if record := memory.record:
+        note(words.remembered(record.context, len(record.attempts)))
+    if job.request.preflight:
+        refusal = preflight.port_refusal(job, note) if cards_are_here else None
+        if refusal := refusal or preflight.refusal(job, note, cards_are_here):
+            return [], refusal
+    return preflight.first_decision(job, memory)
+
+
+def _fits_as_given(
+    plan: Plan, fits: bool | None, outlook: Outlook, given: Forecast | None
+) -> bool | None:
+    if not plan.changes:
+        return fits and outlook.plan == plan
+    return given.fits if given else None
 
 
 def _asked(engine: Engine) -> dict[str, Any]:
@@ -133,17 +181,30 @@ def _asked(engine: Engine) -> dict[str, Any]:
     }
 
 
-def _verdict(job: Job, refusal: Refusal | None, planned: Forecast | None) -> Iterator[str]:
+def _verdict(job: Job, refusal: Refusal | None, plan: Plan, outlook: Outlook) -> Iterator[str]:
     """Nothing, where it simply fits."""
+    engine = job.engine
     if refusal:
-        summary = advice.summary(refusal.failure, job.engine.profile.name)
+        summary = advice.summary(refusal.failure, engine.profile.name)
         yield f"{summary}: {refusal.reason}" if refusal.reason else summary
         if refusal.failure.family != "memory" or refusal.exit_code != Exit.CANNOT:
-            yield advice.advice(refusal.failure, job.engine.profile.name)
-    elif planned is None:
-        yield f"no estimate, since {_why_no_estimate(job)}; a launch goes on from evidence"
-    elif not planned.fits:
-        yield "it is too close to rule out: a launch would try it, and repair it if it fails"
+            yield advice.advice(refusal.failure, engine.profile.name)
+        if refusal.check:
+            yield words.how_to_ignore(refusal.check)
+        return
+    if outlook.fits is None:
+        yield f"no estimate, since {_why_no_estimate(job)}; {_AS_GIVEN}"
+    elif not outlook.fits and engine.understood:
+        yield f"it is expected to fail, but that is not certain, so {_AS_GIVEN}"
+    elif outlook.plan != plan:
+        repairs = (words.change_line(engine, change, {}) for change in outlook.plan.changes)
+        yield (
+            "the first attempt is expected to fail, but that is not certain, so it is made. "
+            f"The figures are those after the likely repair: {words.listed([*repairs])}"
+        )
+    if not engine.understood:
+        guess = "" if outlook.fits is None else "; the figures are a guess"
+        yield words.not_understood(engine.not_understood) + guess
 
 
 def _why_no_estimate(job: Job) -> str:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 
 from autolaunch.job import Job
+from autolaunch.observer import Observer
 from autolaunch.process.control import Control
 from autolaunch.process.relay import Console
 from autolaunch.reporting import termination
@@ -46,4 +47,4 @@ def supervise(
         job.inspect()
         report = Report(job, console, [*ours, *listeners])
         report.started()
-        return Supervisor(job, report, control).run()
+        return (Observer if job.options.observe else Supervisor)(job, report, control).run()

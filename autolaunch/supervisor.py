@@ -2,11 +2,12 @@
 
 import contextlib
 
+from autolaunch import own_errors
 from autolaunch.failure import Exit, Failure
 from autolaunch.job import Job
 from autolaunch.planning.evidence import Plan, Refusal
 from autolaunch.process.control import Control
-from autolaunch.supervision import resources, serving, startup
+from autolaunch.supervision import resources, serving, startup, unwatched
 from autolaunch.supervision.decider import Decider
 from autolaunch.supervision.guards import Guards
 from autolaunch.supervision.launch import Launch
@@ -32,7 +33,12 @@ class Supervisor:
                     self._report.gave_up(decision, self._decider.evidence)
                     return decision.exit_code
                 self._attempt(decision)
-        self._report.stopped(resources.unfinished_repair(self._job, self._decider.evidence))
+        job, evidence, warn = self._job, self._decider.evidence, self._report.warn
+        self._report.stopped(
+            own_errors.survive(
+                "planning", lambda: resources.unfinished_repair(job, evidence), None, warn
+            )
+        )
         unverified = self._job.options.once and not self._qualified
         return 128 + (self._control.stop_signal or 0) if unverified else Exit.OK
 
@@ -41,17 +47,28 @@ class Supervisor:
         return self._control.stopping or self._qualified
 
     def _attempt(self, plan: Plan) -> None:
-        self._report.launching(self._decider.launches, plan)
-        before = self._job.gpus
-        with Launch(self._job, plan, self._report.console, self._control) as launch:
-            if failure := self._start_and_serve(launch):
+        report, before = self._report, self._job.gpus
+        report.launching(self._decider.launches, plan)
+        with Launch(self._job, plan, report.console, self._control) as launch:
+            self._job.has_launched = True
+            failure = unwatched.after_an_error(
+                launch, report, lambda: self._start_and_serve(launch)
+            )
+            if failure:
                 launch.record(failure=self._guards.hardware() or failure)
                 attempt = launch.settle(launch.attempt.context)
                 self._decider.note(attempt)
-                self._report.failed(attempt)
+                report.failed(attempt)
             elif self._finished:
-                self._report.stopping(launch.grace_s, self._control.stop_signal)
-        self._decider.add(resources.after(launch, before, self._decider.evidence, self._report))
+                report.stopping(launch.grace_s, self._control.stop_signal)
+        self._decider.add(
+            own_errors.survive(
+                "the wait for GPU memory",
+                lambda: resources.after(launch, before, self._decider.evidence, report),
+                launch.attempt,
+                report.warn,
+            )
+        )
 
     def _start_and_serve(self, launch: Launch) -> Failure | None:
         ready = startup.watch(launch, self._guards, self._report.progress)

@@ -55,7 +55,7 @@ def once(start):
     def run_once(machine, *flags, options=(), command=None):
         run = start(["--once", *options, *(command or machine.command(*flags))], machine.env)
         run.wait()
-        assert "Traceback" not in run.said
+        assert "Traceback" not in run.said and "an error in autolaunch" not in run.said
         assert machine.survivors() == []
         assert machine.shm_files() == []
         return run

@@ -69,23 +69,22 @@ def test_context_that_its_own_fit_serves_from_the_cpu_is_kept_and_announced(mode
 
 
 @pytest.mark.parametrize("flags", ["-ngl 99", "-ngl all", "--fit off"])
-def test_context_that_must_fail_is_cut_before_the_launch(models, flags):
-    found = autolaunch.plan(f"llama-server -m {models[11]} -c 40960 -np 2 {flags}", gpu="T4")
-    (change,) = found.changes
-    assert (change["flag"], change["from"], change["to"]) == (
-        "--ctx-size",
-        40960,
-        2 * found.context,
-    )
-    assert found.fits and not found.as_given["fits"]
+def test_context_that_is_expected_to_fail_is_tried_first_and_cut_afterwards(models, flags):
+    line = f"-m {models[11]} -c 40960 -np 2 {flags}"
+    found = autolaunch.plan(f"llama-server {line}", gpu="T4")
+    assert found.fits and not found.as_given["fits"] and found.changes == []
+    first, second = launches(job(line), "oom_kv_alloc")
+    assert (first.values, second.values) == ({}, {"context": 2 * found.context})
 
 
 def test_weights_above_the_card_lose_layers_unless_those_are_pinned(models):
     line = f"llama-server -m {models[20]} -c 8192 -ngl 99"
     found = autolaunch.plan(line, gpu="T4")
-    assert (found.context, [c["flag"] for c in found.changes]) == (8192, ["--n-gpu-layers"])
-    assert autolaunch.plan(line, gpu="T4", pin=["ngl"]).cause == "oom_weights"
-    assert autolaunch.plan(f"{line} --n-cpu-moe 20", gpu="T4").changes == []
+    assert (found.context, found.changes) == (8192, []) and "GPU layers" in found.concessions[0]
+    flags = line.removeprefix("llama-server")
+    assert list(launches(job(flags), "oom_weights")[1].values) == ["gpu_layers"]
+    first, second = launches(job(flags, pin=["ngl"]), "oom_weights")
+    assert first.values == {} and second.failure.cause == "oom_weights"
 
 
 def test_floor_above_what_its_own_fit_keeps_is_written_out(models):
@@ -99,10 +98,11 @@ def test_memory_option_is_kept_although_its_own_fit_would_take_the_card(models):
 
 
 def test_allowed_8_bit_cache_keeps_the_typed_context(models):
-    line = f"llama-server -m {models[11]} -c 28416 -ngl 99"
-    found = autolaunch.plan(line, gpu="T4", allow=["fp8-kv"])
-    assert found.context == 28416
-    assert found.command[-4:] == ["--cache-type-k", "q8_0", "--cache-type-v", "q8_0"]
+    made = job(f"-m {models[11]} -c 28416 -ngl 99", allow=["fp8-kv"])
+    repair = launches(made, "oom_kv_alloc")[1]
+    assert repair.settings.context == 28416
+    argv, _ = made.engine.write(repair.values)
+    assert argv[-4:] == ["--cache-type-k", "q8_0", "--cache-type-v", "q8_0"]
 
 
 def test_oom_under_its_own_fit_raises_its_margin_and_keeps_the_context(models):

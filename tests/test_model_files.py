@@ -119,8 +119,8 @@ def test_hub_tells_the_stored_type(tmp_path, monkeypatch, name, counted, expecte
 @pytest.mark.parametrize(
     ("shards", "overrides", "words"),
     [
-        ([("BF16", 1)], {"num_hidden_layers": 4}, "take 15.3 GiB"),
-        ([("BF16", 0.3)], {}, "implies about 15.3 GiB"),
+        ([("U8", 4)], {}, "may hold float32"),
+        ([("BF16", 2)], {}, None),
         ([("BF16", 0.7), ("F32", 0.3)], {}, "mix float32"),
         ([("U8", 0.5)], {"quantization_config": {"quant_method": "awq"}}, None),
         ([("BF16", 9)], {"num_experts": 16}, None),

@@ -340,7 +340,7 @@ def test_memory_reserve_and_concurrency(planned):
 
 
 def test_remedy_needs_a_card_that_supports_it(planned):
-    heavy = {"weight_bytes": 26 * GIB, "allow": "fp8-weights"}
+    heavy = {"weight_bytes": 24 * GIB, "allow": "fp8-weights"}
     assert planned({}, gpu="A10G", **heavy).fits is False
     assert "--quantization" in planned({}, gpu="L4", **heavy).command
 
@@ -358,8 +358,12 @@ def test_live_gpus_in_cudas_order(rig, visible, total, others):
     assert (memory["total"], memory["others"]) == (total, others)
 
 
-def test_typed_context_somewhat_above_the_pool_costs_no_launch(planned):
-    assert planned({}, "--max-model-len", "32768", gpu="L4").changes[-1]["to"] == "auto"
+def test_context_that_was_set_is_cut_only_if_optimistic_estimates_rule_it_out(planned):
+    near = planned({}, "--max-model-len", "30000", gpu="L4")
+    assert near.fits and "--max-model-len" not in [change["flag"] for change in near.changes]
+    cut = planned({}, "--max-model-len", "40000", gpu="L4").changes[-1]
+    assert (cut["from"], cut["to"]) == (40000, "auto")
+    assert "--pin max-model-len" in cut["reason"] and "--min-context" in cut["reason"]
     assert planned({}, "--max-model-len", "32768", gpu="L4", allow="fp8-kv").context == 32768
 
 

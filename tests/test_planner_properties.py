@@ -50,7 +50,7 @@ TYPED = {
 def engines(draw):
     name = draw(st.sampled_from(list(VERSIONS)))
     program = {"trtllm": "trtllm-serve"}.get(name, name)
-    engine = engine_for(recognise([program, "serve", "model", "--trust-remote-code"], {}))
+    engine = engine_for(recognise([program, "serve", "model", "--port", "8001"], {}))
     typed = draw(st.fixed_dictionaries({}, optional=TYPED))
     config = {
         "num_hidden_layers": draw(st.sampled_from([24, 36, 80])),
@@ -58,6 +58,7 @@ def engines(draw):
         "num_attention_heads": 32,
         "num_key_value_heads": draw(st.sampled_from([2, 8, 32])),
         "dtype": "bfloat16",
+        "model_type": "llama",
         "vocab_size": 150_000,
         "max_position_embeddings": draw(st.sampled_from([4096, 40960, 262144])),
     }

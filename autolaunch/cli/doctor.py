@@ -11,7 +11,7 @@ from autolaunch.failure import Exit
 def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "doctor",
-        "autolaunch doctor [--json] [--bundle FILE] [--checksums] [[--] COMMAND...]",
+        "autolaunch doctor [--json] [--bundle FILE] [--checksums] [OPTIONS] [[--] COMMAND...]",
         "Check this machine, and the engine and model of COMMAND. Exits 1 on a fault.",
     )
     arguments.add_argument("--json", action="store_true", help="print JSON")
@@ -19,7 +19,7 @@ def main(words: Sequence[str]) -> int:
     arguments.add_argument(
         "--checksums", action="store_true", help="read every weight file, and verify it"
     )
-    arguments.add_options(["engine", "engine_version", "state_dir"])
+    arguments.add_options(["engine", "engine_version", "state_dir", "ignore"])
     parsed, command = arguments.parse_with_command(words)
     if parsed.checksums and not command:
         arguments.error("--checksums needs a command, which names the model")

@@ -1,14 +1,15 @@
 """`autolaunch [run] COMMAND...`"""
 
-import contextlib
 import os
 import signal
 from collections.abc import Sequence
 
 import psutil
 
-from autolaunch.cli import output, parser, signals
-from autolaunch.failure import Exit
+from autolaunch import own_errors, text
+from autolaunch.cli import output, parser, raw_command, signals
+from autolaunch.engines import display
+from autolaunch.failure import ConfigError, Exit, InputError
 from autolaunch.job import Job
 from autolaunch.process import procfs
 from autolaunch.process.control import Control
@@ -44,13 +45,30 @@ def main(words: Sequence[str]) -> int:
 
         output.show(f"autolaunch {version('autolaunch-llm')}")
         return Exit.OK
-    job = Job(command, _given_environment(), parser.options(parsed))
-    if any(
-        w.partition("=")[0] in ("-h", "--help", "--dry-run") for w in command[job.command.start :]
-    ):
-        with contextlib.suppress(OSError):  # the supervisor says what is missing
-            os.execvp(command[0], command)  # it only prints: there is nothing to supervise
-    control = Control(adopts_orphans=True)
+    options, env, control = (
+        parser.options(parsed),
+        _given_environment(),
+        Control(adopts_orphans=True),
+    )
+    job = None
+    try:
+        job = Job(command, env, options)
+        return _supervise(job, control)
+    except Exception as error:
+        is_ours = not isinstance(error, InputError)
+        # Under --observe, a command that we cannot read or recognise is still run.
+        is_unreadable = isinstance(error, ConfigError) or (job is None and not is_ours)
+        too_late = options.once or control.stopping or (job and job.has_launched)
+        if command and not too_late and (is_ours or (options.observe and is_unreadable)):
+            reason = own_errors.describe(error) if is_ours else f"this: {error}"
+            raw_command.become_after(text.mask(reason, _secrets(command)), command, env)
+        raise
+
+
+def _supervise(job: Job, control: Control) -> int:
+    argv = job.command.argv
+    if any(w.partition("=")[0] in ("-h", "--help", "--dry-run") for w in argv[job.command.start :]):
+        raw_command.become(argv, job.command.outer_env)  # it only prints
 
     def stop(signum: int) -> None:
         again = control.stopping and signum == signal.SIGINT
@@ -61,6 +79,14 @@ def main(words: Sequence[str]) -> int:
     code = supervise(job, control, service_env=os.environ)
     signals.ignore_stop_signals()
     return code
+
+
+def _secrets(command: Sequence[str]) -> list[str]:
+    """If not even these can be told, any long word of the command may be one."""
+    try:
+        return list(display.secrets(command))
+    except Exception:
+        return [word.rpartition("=")[2] for word in command]
 
 
 def _given_environment() -> dict[str, str]:

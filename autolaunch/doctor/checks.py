@@ -16,7 +16,7 @@ Check = Callable[[], Iterable[Finding]]
 _QUICK_TIMEOUT_S = 5
 
 
-def quick(job: Job) -> list[Finding]:
+def quick(job: Job, cards_are_here: bool = True) -> list[Finding]:
     """Faults, then warnings, for a job that is inspected and has read its devices. Never raises.
 
     Warnings about the cards' health are left to the first poll of a `Monitor`.
@@ -31,6 +31,8 @@ def quick(job: Job) -> list[Finding]:
         "tokenizer": lambda: model.tokenizer(job),
         "disk": lambda: model.download_space(job),
     }
+    if not cards_are_here:  # the machine that will run it may differ from this one in all else
+        checks = {name: checks[name] for name in ("capability", "model", "tokenizer")}
     found = [one for one in run(checks, _QUICK_TIMEOUT_S) if one.level != "ok"]
     return masked(sorted(found, key=lambda one: one.level != "fault"), job.engine.secrets())
 

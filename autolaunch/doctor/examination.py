@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
-from autolaunch import ask, text
+from autolaunch import ask
 from autolaunch.doctor import checks, cuda, devices, model, ranks
 from autolaunch.doctor.checks import Check, Finding
 from autolaunch.engines import display
@@ -56,8 +56,7 @@ def examine(
     argv: Sequence[str], env: Mapping[str, str], options: Options, checksums: bool = False
 ) -> Examination:
     """Raises UsageError for a command that is no engine's."""
-    named = [v for name, v in env.items() if text.SECRET_NAME.search(name) and len(v) > 5]
-    exam = Examination(argv, env, [*display.secrets(argv), *named])
+    exam = Examination(argv, env, [*display.secrets(argv), *display.secrets_in_variables(env)])
     if argv:
         _read_command(exam, options)
     job = exam.job
@@ -70,7 +69,13 @@ def examine(
     exam.findings += checks.run(waiting, TIMEOUT_S)
     if job and checksums:
         exam.findings += checks.run({"checksums": lambda: model.checksums(job)}, None)
-    exam.findings = checks.masked(exam.findings, exam.secrets)
+    findings = (
+        replace(one, level="warning")
+        if one.level == "fault" and one.check in options.ignored
+        else one
+        for one in exam.findings
+    )
+    exam.findings = checks.masked(findings, exam.secrets)
     return exam
 
 
@@ -96,7 +101,7 @@ def _read_cards(exam: Examination) -> dict[str, Check]:
     """Returns the checks on them. A driver that fails is not asked again."""
     job = exam.job
     try:
-        cards = gpus.read()
+        cards = gpus.read(job.platform if job else None)
     except (gpus.DriverError, TimeoutError) as error:
         exam.findings.append(replace(devices.driver_trouble(error, job), check="driver"))
         return {}

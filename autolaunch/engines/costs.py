@@ -1,6 +1,7 @@
 """Memory that any PyTorch engine pays. docs/planner.md says where each constant was measured."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,7 @@ FITTED = Constants()
 _SHARDING_LOSS = 0.01
 _QUANTIZATION_LOSS = 0.015
 _ENCODER_PEAK_BYTES = 1.5 * GIB
+_ENCODER_SHARE = 0.2  # of the weights: Qwen2.5-VL-3B's encoder has 0.67 of its 3.75 billion
 
 
 def runtime_bytes(device: Device, ranks: int) -> float:
@@ -57,8 +59,8 @@ def cache_element_bytes(engine: "Engine", settings: Settings) -> float:
         quantization.get("kv_cache_scheme") or quantization.get("kv_cache_quant_algo")
     ):
         return 1
-    if "fp4" in name:
-        return 0.5625  # one FP8 scale per 16 values
+    if bits := re.search(r"(?:fp|int)([2-7])|([2-7])bit", name):
+        return int(bits[1] or bits[2]) / 8 + 1 / 16  # with one FP8 scale per 16 values
     return 1 if "8" in name else element_bytes(engine)
 
 
@@ -134,7 +136,7 @@ def error_bytes(engine: "Engine", weights: float | None, overhead: float) -> flo
     """How far the pool may be from its estimate, either way."""
     device, model = engine.device, engine.model
     assert device
-    if device.is_cpu or weights is None or engine.opaque():
+    if device.is_cpu or weights is None or engine.opaque() or not engine.understood:
         return math.inf
     shape = model.shape
     plain = shape and not (
@@ -142,7 +144,9 @@ def error_bytes(engine: "Engine", weights: float | None, overhead: float) -> flo
     )
     extras = "speculative" in engine.typed or engine.typed.get("lora") or engine.draft
     spread = (0.01 if plain else 0.04) + (0.05 if extras else 0)
-    if model.dtype is None and not model.quantized:
+    if model.multimodal and (engine.typed.get("text_only") or engine.typed.get("media")):
+        spread += _ENCODER_SHARE  # an encoder that may get no input is not loaded
+    if model.stored_dtype is None and not model.quantized:
         spread += 0.5  # the files may hold float32, which is served in half the size
     # On unified memory the engine may count page cache as used.
     share = 0.1 if device.unified else 0.01
@@ -152,7 +156,7 @@ def error_bytes(engine: "Engine", weights: float | None, overhead: float) -> flo
 def _loaded_bytes(engine: "Engine", model: Model) -> float | None:
     if model.weights_bytes is None or model.quantized:
         return model.weights_bytes
-    stored = 4 if model.dtype == "float32" else 2
+    stored = 4 if model.stored_dtype == "float32" else 2
     return model.weights_bytes * element_bytes(engine) / stored
 
 

@@ -4,28 +4,24 @@ import abc
 import contextlib
 import functools
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from autolaunch import text, versions
-from autolaunch.engines import arguments, costs, display, editing
+from autolaunch import versions
+from autolaunch.engines import arguments, costs, display, editing, understanding
 from autolaunch.engines.recognise import Command
 from autolaunch.models.files import Source
 from autolaunch.models.shape import Model
 from autolaunch.profile import Profile
 from autolaunch.settings import AUTO, SETTINGS, Device, Endpoint, Estimate, Settings, Values
 
-_PLAIN_LOADERS = (
-    None,
-    "auto",
-    "hf",
-    "safetensors",
-    "pt",
-    "dummy",
-    "fastsafetensors",
-    "runai_streamer",
-)
+_PLAIN_LOADERS = (None, "auto", "hf", "safetensors", "pt", "fastsafetensors", "runai_streamer")
+_FOUR_BITS = re.compile(r"(?i)fp4|int4|w4|bits\W{1,4}4")
+# A larger draft may be another copy of the model, of which only the prediction layer is loaded.
+_LARGEST_DRAFT_SHARE = 0.2
+_SCALED_FORMATS = re.compile(r"(?i)fp8|modelopt|compressed.tensors|quark")
 _ON_LOAD = "quantization on load"
 _FP8_WEIGHTS_CAPABILITY, _FP8_CACHE_CAPABILITY = (8, 9), (8, 0)
 
@@ -55,6 +51,12 @@ class Engine(abc.ABC):
     device: Device | None = None
     assumed: Values = field(default_factory=dict)
     """Read as if typed: what a log showed, or what a what-if supposes."""
+    unknown_cards: str | None = None
+    """Why the cards that the engine will use are not certain."""
+    reading_errors: tuple[str, ...] = ()
+    """What could not be read because of an error of our own."""
+    guessing: bool = False
+    """Estimates are made as if the command were understood."""
 
     refuses_long_context: ClassVar[bool] = True
     """Or else it starts with a pool smaller than its context."""
@@ -124,6 +126,36 @@ class Engine(abc.ABC):
         """It leaves on the CPU whatever does not fit the GPU."""
         return False
 
+    @functools.cached_property
+    def not_understood(self) -> tuple[str, ...]:
+        """Whatever keeps an estimate from being acted on, in clauses for the operator."""
+        hidden_version = self.version is None and self.profile.data.get("distributions")
+        clauses = [
+            *self.reading_errors,
+            *self.unknown_words,
+            self.opaque(),
+            self.unknown_family or self._unknown_size(),
+            self.unknown_cards,
+            f"the version of {self.profile.title}, which cannot be read"
+            if hidden_version
+            else None,
+        ]
+        return tuple(dict.fromkeys(filter(None, clauses)))
+
+    @property
+    def understood(self) -> bool:
+        return self.guessing or not self.not_understood
+
+    @property
+    def unknown_words(self) -> tuple[str, ...]:
+        return understanding.unknown_words(self.command, self.version)
+
+    @property
+    def unknown_family(self) -> str | None:
+        if not self.model.config:
+            return f"the model ({self.model.unknown or 'the command names none'})"
+        return understanding.unknown_family(self.model, is_gguf=self.pool_follows_context)
+
     @property
     def predictable(self) -> bool:
         """FP8 on load halves the weights near enough for a forecast, though not for a refusal."""
@@ -182,9 +214,10 @@ class Engine(abc.ABC):
         plain_cache = self.typed.get("kv_dtype", "auto") in ("auto", "bf16", "bfloat16", "float16")
         if name == "fp8-kv" and plain_cache and capability >= _FP8_CACHE_CAPABILITY:
             if costs.cache_element_bytes(self, self.settings({})) > 1:
-                return {
-                    "kv_dtype": "fp8_e4m3" if capability >= _FP8_WEIGHTS_CAPABILITY else "fp8_e5m2"
-                }
+                # vLLM rejects e5m2 for a checkpoint whose format can hold scales for the cache.
+                scaled = _SCALED_FORMATS.search(str(self.model.config.get("quantization_config")))
+                e4m3 = capability >= _FP8_WEIGHTS_CAPABILITY or scaled
+                return {"kv_dtype": "fp8_e4m3" if e4m3 else "fp8_e5m2"}
         elif name == "fp8-weights" and capability >= _FP8_WEIGHTS_CAPABILITY:
             if self.model.config and not self.model.quantized and "quantization" not in self.typed:
                 return {"quantization": "fp8"}
@@ -199,9 +232,11 @@ class Engine(abc.ABC):
             if flag.opaque and typed.get(key) and typed[key] not in flag.unless:
                 return flag.label()
         if typed.get("load_format") not in _PLAIN_LOADERS:
-            return f"the loader {typed['load_format']}"
-        if typed.get("quantization") and self.model.config and not self.model.quantized:
-            return _ON_LOAD
+            return f"the value {typed['load_format']} of {self.label('load_format')}"
+        if typed.get("quantization") and self.model.config:
+            stored = str(self.model.config.get("quantization_config"))
+            narrows = _FOUR_BITS.search(typed["quantization"]) and not _FOUR_BITS.search(stored)
+            return _ON_LOAD if narrows or not self.model.quantized else None
         return None
 
     def endpoint(self) -> Endpoint:
@@ -256,8 +291,7 @@ class Engine(abc.ABC):
         for key, flag in self.profile.flags.items():
             if flag.secret and (value := self.typed.get(key)):
                 found += value if isinstance(value, list) else [value]
-        named = (v for k, v in self.command.env.items() if text.SECRET_NAME.search(k))
-        return [*found, *(value for value in named if len(value) > 5)]
+        return [*found, *display.secrets_in_variables(self.command.env)]
 
     def token_bytes(self, settings: Settings) -> float | None:
         """What one token takes of the pool, on one device."""
@@ -286,6 +320,18 @@ class Engine(abc.ABC):
             known.append(measured.get("pool_tokens"))
         least = min((value for value in known if value), default=math.inf)
         return None if least == math.inf else int(least)
+
+    def _unknown_size(self) -> str | None:
+        model, draft = self.model, self.draft
+        if model.unknown or model.files_disagree:
+            return f"the model's size ({model.unknown or model.files_disagree})"
+        if draft and draft.shape and model.shape:
+            is_heavy = (draft.weights_bytes or 0) > _LARGEST_DRAFT_SHARE * (
+                model.weights_bytes or 0
+            )
+            if is_heavy or draft.shape.layers >= model.shape.layers:
+                return "how much of the draft model is loaded"
+        return None
 
     def _states_one_length(self, keys: Sequence[str]) -> bool:
         """A config with code of its own, or two lengths, may be read otherwise by the engine."""

@@ -191,7 +191,7 @@ class Llamacpp(Engine):
             inside_bytes=compute,
             outside_bytes=0,
             peak_bytes=compute,
-            error_bytes=math.inf if self.opaque() else error,
+            error_bytes=error if self.understood and not self.opaque() else math.inf,
             pool_cap_bytes=pool,
         )
 

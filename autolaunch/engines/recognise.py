@@ -19,7 +19,10 @@ _ELSEWHERE = {
     *("srun", "sbatch", "ssh", "systemd-run"),
 }
 # These leave the environment alone, so what we see of PATH is what the engine gets.
-_TRANSPARENT = {"env", "numactl", "taskset", "nice", "ionice", "nohup", "stdbuf", "prlimit", "time"}
+_TRANSPARENT = {
+    *("env", "numactl", "taskset", "nice", "ionice", "chrt", "choom", "nohup", "setsid"),
+    *("stdbuf", "prlimit", "time", "timeout", "tini", "dumb-init"),
+}
 _NAMING_OPTIONS = {"-n", "--name", "-p", "--prefix", "-e", "--environment", "--with", "--extra"}
 
 

@@ -122,6 +122,7 @@ class Sglang(Engine):
             state_ratio = 0
         tokens = self.typed.get("pool_tokens")
         cap = tokens and self.request_bytes(settings, tokens)
+        fills_card = self.understood and not (tokens or device.is_cpu)
         return Estimate(
             base_bytes=base,
             runtime_bytes=runtime,
@@ -132,7 +133,7 @@ class Sglang(Engine):
             error_bytes=costs.error_bytes(self, weights, runtime),
             pool_share=1 / (1 + max(state_ratio, 0)),
             pool_cap_bytes=cap or math.inf,
-            top_fraction=1 if tokens or device.is_cpu else 1 - _WORKSPACE_BYTES / base,
+            top_fraction=1 - _WORKSPACE_BYTES / base if fills_card else 1,
         )
 
     def request_bytes(self, settings: Settings, context: int) -> float | None:

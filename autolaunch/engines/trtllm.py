@@ -17,8 +17,9 @@ from typing import Any
 
 import yaml
 
+from autolaunch import profile
 from autolaunch.engines import arguments as reading
-from autolaunch.engines import config_file, costs
+from autolaunch.engines import config_file, costs, understanding
 from autolaunch.engines.engine import Engine, Placement
 from autolaunch.engines.recognise import Command
 from autolaunch.failure import ConfigError, UsageError
@@ -54,6 +55,12 @@ class Trtllm(Engine):
             elif filed is not None:
                 merged.values[key] = filed
         return merged
+
+    @property
+    def unknown_words(self) -> tuple[str, ...]:
+        path, known = self.typed.get("config"), profile.read("understood/trtllm")["config"]
+        in_file = understanding.unknown_keys(path or "", self._config(path), known)
+        return (*super().unknown_words, *in_file)
 
     def has(self, feature: str) -> bool:
         candidate = re.match(r"(\d+\.\d+)\.0rc(\d{1,9})", self.version_text or "")

@@ -148,11 +148,10 @@ class Vllm(Engine):
             inside = _CPU_WORKER_BYTES
         in_budget = self.has("graphs_in_budget")
         error = costs.error_bytes(self, weights, inside + graphs * in_budget)
-        if self.version is None:
-            error += 0.03 * device.total_bytes if "fraction" in self.typed else math.inf
         if not self.has("free_check"):
             inside += device.total_bytes - room  # 0.8 charges whatever else is on the card
         checked = self.has("free_check") and not self.pool_sized_last and not device.is_cpu
+        checked &= self.understood
         margin = max(GIB, 0.75 * peak)
         return Estimate(
             base_bytes=device.total_bytes,

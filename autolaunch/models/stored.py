@@ -18,9 +18,8 @@ _MOST_HEADERS = 8
 _LARGEST_HEADER_BYTES = 16 * MIB
 # Up to this share of another width, the size on the GPU is misjudged by about a tenth at most.
 _MINOR_SHARE = 0.1
-# An MLP without a gate has two of the three matrices that are counted, which stays above 0.6.
-# Files that are twice as wide as they are said to be stay above 1.5.
-_LEAST_RATIO, _GREATEST_RATIO = 0.6, 1.5
+# Float32 files take twice what a 16-bit config implies, give or take the norms and biases.
+_LEAST_RATIO, _GREATEST_RATIO = 1.8, 2.2
 
 
 def count_elements(files: Sequence[Path]) -> dict[str, int]:
@@ -44,7 +43,8 @@ def described(model: Model, elements: Mapping[str, int]) -> Model:
     if (commonest := max(held, key=held.__getitem__, default="")) in _FLOATS:
         model = replace(model, tensor_dtype=_FLOATS[commonest][0])
         if _MINOR_SHARE < held.get("F32", 0) / sum(held.values()) < 1 - _MINOR_SHARE:
-            return replace(model, files_disagree="the model's files mix float32 and other types")
+            return replace(model, files_disagree="its files mix float32 and other types")
+        return model
     return replace(model, files_disagree=_size_disagreement(model))
 
 
@@ -60,7 +60,10 @@ def _in_header(shard: Path) -> Counter[str]:
 
 
 def _size_disagreement(model: Model) -> str | None:
-    """Only a dense text model with plain attention in every layer can be counted from its shape."""
+    """For files whose headers do not tell their type, such as pickled ones.
+
+    Only a dense text model with plain attention in every layer can be counted from its shape.
+    """
     shape = model.shape
     if not (shape and model.weights_bytes) or model.multimodal or not _is_plain(shape):
         return None
@@ -68,11 +71,11 @@ def _size_disagreement(model: Model) -> str | None:
     table = shape.vocab * shape.hidden
     # Whatever the config says of tying, the files may hold the table once or twice.
     least, most = ((_in_layers(shape) + n * table) * element_bytes for n in (1, 2))
-    if _LEAST_RATIO * least <= model.weights_bytes <= _GREATEST_RATIO * most:
+    if not _LEAST_RATIO * least <= model.weights_bytes <= _GREATEST_RATIO * most:
         return None
     return (
-        f"the model's files take {size(model.weights_bytes)}, "
-        f"but its config implies about {size(least if shape.tied else most)}"
+        f"its files take {size(model.weights_bytes)}, which is twice what its config implies, "
+        "so they may hold float32"
     )
 
 

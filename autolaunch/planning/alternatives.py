@@ -35,6 +35,7 @@ def alternatives(
 ) -> list[Alternative]:
     """Those that beat `served`, which is None where nothing fits."""
     found: list[Alternative] = []
+    engine = replace(engine, guessing=True)
     for option, what, problem in _what_ifs(request, engine, evidence, served):
         plan = solve(problem)
         context = problem.budget.context(plan.settings) if plan else None

@@ -57,7 +57,7 @@ class Budget:
     def request_bytes(self, settings: Settings, context: int) -> float | None:
         modelled = self.engine.request_bytes(settings, context)
         if self._scale is None:
-            return modelled
+            return modelled if self._trusting or self.engine.understood else None
         then, tokens, actual = self._scale
         reference = self.engine.request_bytes(then, tokens)
         return actual * (modelled / reference if modelled and reference else context / tokens)

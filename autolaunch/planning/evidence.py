@@ -69,6 +69,8 @@ class Refusal:
     failure: Failure
     exit_code: Exit
     reason: str | None = None
+    check: str | None = None
+    """The name under which --ignore would turn this refusal into a warning."""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The one function that decides. The first launch, every retry and every restart call it."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from autolaunch.engines.engine import Engine
 from autolaunch.failure import CAUSES, Exit, Failure
-from autolaunch.planning import refusals, take_back
+from autolaunch.planning import first_attempt, refusals, take_back
 from autolaunch.planning.evidence import Attempt, Plan, Refusal, Request
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.solver import solve
@@ -15,6 +16,8 @@ from autolaunch.units import MIB
 
 DRIFT_BYTES = 256 * MIB
 """Free GPU memory that differs by less is the same."""
+_START_TO_START_SHARE = 0.05
+"""Two starts of one command have differed by this much of the KV cache."""
 _RETRIES = {"hang": 1, "unsupported": 1}
 _OTHER_RETRIES = 2
 
@@ -24,7 +27,7 @@ def plan(request: Request, engine: Engine, evidence: Sequence[Attempt]) -> Plan 
     the same changes mean that it may stay."""
     problem = _problem(request, engine, evidence)
     if not evidence:
-        return _first(problem)
+        return first_attempt.decide(problem)
     last = evidence[-1]
     if last.failure is None:
         return take_back.better(problem, evidence) or problem.again(last)
@@ -52,6 +55,8 @@ def resume(
         return not (now and then and now.free_bytes > then.free_bytes) or same_room(then, now)
 
     evidence = list(filter(holds, remembered))
+    if _rests_on_a_guess(engine, evidence):
+        evidence = []
     problem = Problem(request, engine, evidence)
     last = evidence[-1] if evidence else None
     if last and last.verified and not last.failure and same_request and same_room(last.device, now):
@@ -67,6 +72,11 @@ def resume(
             return evidence, problem.again(served, "as remembered")
     # Old failures alone never refuse a launch: whatever caused them may have been mended.
     return [], plan(request, engine, ())
+
+
+def least_after(served_context: int) -> int:
+    """The minimum context of a command that has served this one."""
+    return math.ceil(served_context * (1 - _START_TO_START_SHARE))
 
 
 def is_lasting(attempt: Attempt) -> bool:
@@ -145,7 +155,7 @@ def below_floor(request: Request, engine: Engine, evidence: Sequence[Attempt]) -
 def _problem(request: Request, engine: Engine, evidence: Sequence[Attempt]) -> Problem:
     served = next((a.context for a in reversed(evidence) if a.verified and a.failure), None)
     if served:  # clients rely on it now
-        request = replace(request, min_context=max(request.min_context or 0, served))
+        request = replace(request, min_context=max(request.min_context or 0, least_after(served)))
     return Problem(request, engine, evidence)
 
 
@@ -159,15 +169,11 @@ def _last_that_answered(problem: Problem, evidence: Sequence[Attempt]) -> Plan |
     return None
 
 
-def _first(problem: Problem) -> Plan | Refusal:
-    engine = problem.engine
-    if not problem.request.preflight or engine.arguments.invalid:
-        return problem.as_typed()
-    if refusal := refusals.certain(problem):
-        return refusal
-    if engine.placement().several_nodes:
-        return problem.as_typed()
-    return solve(problem) or refusals.explained(problem, (), None)
+def _rests_on_a_guess(engine: Engine, evidence: Sequence[Attempt]) -> bool:
+    """Earlier releases cut such commands before they had failed, and remembered the cut."""
+    is_tried_first = engine.pool_follows_context or not engine.understood
+    was_cut = any(attempt.changes.keys() - {"fraction"} for attempt in evidence)
+    return is_tried_first and was_cut and not any(attempt.failure for attempt in evidence)
 
 
 def _repair(problem: Problem, evidence: Sequence[Attempt], failure: Failure) -> Plan | Refusal:

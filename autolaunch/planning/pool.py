@@ -53,7 +53,7 @@ def _with_pool_bytes(problem: Problem, settings: Settings, goal: int, relaxed: b
         pool = max(pool, min(needed, problem.typed.pool_bytes or 0))
     if estimate := problem.engine.estimate(settings):
         claim = estimate.fixed_bytes + granted_fraction(problem, settings) * estimate.base_bytes
-        weights = 0 if problem.engine.opaque() else estimate.weights_bytes or 0
+        weights = estimate.weights_bytes or 0 if problem.engine.understood else 0
         pool = min(pool, claim - weights - estimate.inside_bytes)
         device = problem.engine.device
         if device and weights + pool > device.free_bytes:  # certain to fail
@@ -98,10 +98,11 @@ def leaves_nothing(problem: Problem, settings: Settings) -> bool:
     engine, tried = problem.engine, problem.tried
     estimate, device = engine.estimate(settings), engine.device
     stopped_early = tried and all(one.cause == "context_exceeds_kv" for one in tried)
-    if not (estimate and device and stopped_early and engine.refuses_long_context):
+    expected = problem.central or (stopped_early and engine.refuses_long_context)
+    if not (estimate and device and expected):
         return False
-    fraction = min(settings.fraction or 0, estimate.full_fraction)
-    beside = estimate.runtime_bytes + estimate.outside_bytes
+    fraction = problem.budget.claimed_fraction(settings) or 0
+    beside = estimate.runtime_bytes + estimate.outside_bytes + estimate.fixed_bytes
     return not device.is_cpu and fraction * estimate.base_bytes + beside > device.free_bytes
 
 

@@ -33,7 +33,7 @@ def for_every_node(problem: Problem, failure: Failure) -> Refusal:
 
 def certain(problem: Problem) -> Refusal | None:
     engine, shape = problem.engine, problem.engine.model.shape
-    if shape and shape.heads % engine.head_ranks and not engine.opaque():
+    if shape and shape.heads % engine.head_ranks and engine.understood:
         reason = (
             f"its {shape.heads} attention heads cannot be divided among {engine.head_ranks} ranks"
         )
@@ -68,7 +68,7 @@ def explained(problem: Problem, evidence: Sequence[Attempt], failure: Failure | 
             reason = f"it would fit, but other processes hold {held} of the GPU"
             return Refusal(failure or Failure("free_memory_short"), Exit.TRY_AGAIN, reason)
     reason = f"no permitted settings hold the floor of {problem.floor:,} tokens"
-    if device and weights and not engine.opaque() and weights > device.total_bytes:
+    if device and weights and engine.understood and weights > device.total_bytes:
         reason = (
             f"the weights take {size(weights)} per GPU, and the GPU has {size(device.total_bytes)}"
         )

@@ -109,22 +109,26 @@ class Sizer:
                 return None
             changes = {**last.attempt.changes, **base}
             changes["margin_mib"] = last.settings.margin_mib + int(self._step_bytes() // MIB)
-        if (self_fitted(engine, changes).context or 0) < (engine.settings(changes).context or 0):
+        expected = self_fitted(engine, changes) if engine.understood else engine.settings(changes)
+        if (expected.context or 0) < (engine.settings(changes).context or 0):
             changes = dict(self._with(changes, self._remedy()))
-        if self._fell_short or (self_fitted(engine, changes).context or floor) < floor:
+            expected = self_fitted(engine, changes)
+        if self._fell_short or (expected.context or floor) < floor:
             changes = self._at_floor(changes)
         held = engine.settings(changes).context or floor
         return changes if held >= floor and self._may_fit(changes) else None
 
     def _may_fit(self, changes: Values) -> bool:
         """On optimistic estimates; but --memory and --reserve are kept on the central one."""
-        estimate = known_estimate(self._engine, self_fitted(self._engine, changes))
-        if estimate is None:
+        problem, engine, device = self._problem, self._engine, self._engine.device
+        estimate = known_estimate(engine, self_fitted(engine, changes))
+        if estimate is None or device is None:
             return True
         needed = needed_bytes(estimate)
-        return needed - estimate.error_bytes <= estimate.base_bytes and (
-            needed <= self._granted_bytes()
-        )
+        least = needed if problem.central else needed - estimate.error_bytes
+        # An allocation that fails on a GPU costs seconds. On the host it can freeze the machine.
+        is_cheap = not (problem.launched or problem.central or device.is_cpu or device.unified)
+        return (is_cheap or least <= estimate.base_bytes) and needed <= self._granted_bytes()
 
     def _sized(self, base: Values) -> Iterator[Values]:
         problem, engine = self._problem, self._engine

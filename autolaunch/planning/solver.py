@@ -183,7 +183,7 @@ def _with_context(problem: Problem, settings: Settings, goal: int) -> Settings:
         return settings
     # `auto` knows no ceiling but the model's own, and passing a typed one costs a launch. So that
     # is left to it only if the pool is likely smaller, also after a warm start.
-    hoped = problem.budget.context(settings, problem.hope(HIGH / 2))
+    hoped = problem.budget.context(settings, problem.hope(HIGH))
     likely = min(ceiling, best if hoped is None else hoped)
     if _may_use_auto(problem) and (
         not problem.context_typed or likely < wanted or wanted == problem.limit

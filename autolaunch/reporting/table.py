@@ -20,13 +20,15 @@ _PARTS = {
 def plan(data: Mapping[str, Any], title: str) -> Iterator[str]:
     verdict = {True: "fits", False: "does not fit", None: "no estimate"}[data["fits"]]
     if data["fits"]:
-        verdict += " with changes" if data["changes"] else " as typed"
+        as_given = " as given" if data["as_given"]["fits"] else " after a repair"
+        verdict += " with changes" if data["changes"] else as_given
+    if data["fits"] is not None and not data["understood"]:
+        verdict += " (a guess)"
     yield from _wrapped(f"{title}: {verdict}")
     yield from cards(data["gpus"])
     if data["context"]:
-        requests = data["concurrency"]
-        yield ""
-        yield f"context      {data['context']:,} tokens"
+        yield from ("", f"context      {data['context']:,} tokens")
+    if requests := data["concurrency"]:
         token_kib = data["kv_bytes_per_token"] / 1024
         yield f"KV pool      {data['kv_tokens']:,} tokens of {token_kib:g} KiB"
         yield (
@@ -37,7 +39,7 @@ def plan(data: Mapping[str, Any], title: str) -> Iterator[str]:
     yield from _section("given up", data["concessions"])
     yield from _section("notes" if data["fits"] else "why", data["notes"])
     yield from _section("options", data["options"])
-    if data["fits"] is not False:
+    if data["cause"] is None:
         # Never wrapped, so that it can be pasted.
         yield from ("", "command", f"  {data['command_line']}")
 

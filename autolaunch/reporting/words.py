@@ -7,9 +7,11 @@ from autolaunch import text
 from autolaunch.engines import display, editing
 from autolaunch.engines.engine import Engine
 from autolaunch.planning.evidence import Change, Plan
+from autolaunch.planning.reasons import REMEDIES
 from autolaunch.settings import Values
 from autolaunch.units import size
 
+_MOST_CLAUSES = 20
 _COSTS = {
     "batch_tokens": "prefill batch: {new:,} of {old:,} tokens",
     "seqs": "concurrent sequences: {new:,} of {old:,}",
@@ -32,17 +34,35 @@ def change_line(engine: Engine, change: Change, previous: Values) -> str:
     old = previous.get(key, engine.arguments.values.get(key) or change.old)
     if change.new is True:
         spelled = engine.profile.flags[key].words(engine.version) or [engine.label(key), "off"]
-        return f"{' '.join(spelled)}: {change.reason}"
+        return f"{' '.join(spelled)}: {_reason(engine, change)}"
     move = _value(key, change.new)
     if old not in (None, change.new):
         move = f"{_value(key, old)} -> {move}"
-    return f"{engine.label(key)} {move}, {change.reason}"
+    return f"{engine.label(key)} {move}, {_reason(engine, change)}"
 
 
 def change_data(engine: Engine, change: Change) -> dict[str, Any]:
     typed = engine.arguments.values.get(change.key)
     new, old = (("auto" if change.key == "context" and v == -1 else v) for v in (change.new, typed))
-    return {"flag": engine.label(change.key), "from": old, "to": new, "reason": change.reason}
+    reason = _reason(engine, change)
+    return {"flag": engine.label(change.key), "from": old, "to": new, "reason": reason}
+
+
+def remembered(context: int | None, attempts: int) -> str:
+    served = f"; it served {context:,} tokens" if context else ""
+    return f"remembered: {count(attempts, 'attempt')} of this command here{served}"
+
+
+def how_to_ignore(check: str) -> str:
+    return f"if this check is wrong here, --ignore {check} makes it a warning"
+
+
+def not_understood(clauses: Sequence[str]) -> str:
+    named, more = clauses[:_MOST_CLAUSES], len(clauses) - _MOST_CLAUSES
+    return (
+        f"not understood: {listed(named)}{f'; and {more} more' if more > 0 else ''}. "
+        "Estimates are therefore not acted on, and only a failure changes this command"
+    )
 
 
 def concessions(
@@ -88,6 +108,17 @@ def count(number: int, noun: str, plural: str = "s") -> str:
 
 def listed(items: Sequence[object]) -> str:
     return "; ".join(map(str, items))
+
+
+def _reason(engine: Engine, change: Change) -> str:
+    """With the option that would forbid the change, unless an option has allowed it."""
+    flag = engine.profile.flags[change.key]
+    if change.key in REMEDIES or not (flag.names or flag.variable):
+        return change.reason
+    forbids = f"--pin {engine.label(change.key).lstrip('-')} forbids this"
+    if change.key == "context" and "context" in engine.typed:
+        forbids += ", and --min-context N limits it"
+    return f"{change.reason} ({forbids})"
 
 
 def _value(key: str, value: Any) -> str:

@@ -1,17 +1,22 @@
 """Between two launches: keeps the evidence, paces retries and restarts, and asks the planner."""
 
 import collections
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
+from autolaunch import own_errors
 from autolaunch.failure import CAUSES, ConfigError, Exit, Failure
 from autolaunch.job import Job
 from autolaunch.planning import planner
 from autolaunch.planning.evidence import Attempt, Plan, Refusal
 from autolaunch.process.control import Control
-from autolaunch.supervision import resources
+from autolaunch.settings import Settings
+from autolaunch.supervision import preflight, resources
 from autolaunch.supervision.remembering import Memory
 from autolaunch.supervision.report import Report
 
+T = TypeVar("T")
 _HOUR_S = 3600
 _EVIDENCE_KEPT = 24
 
@@ -23,6 +28,7 @@ class Decider:
         self._asked = job.request
         self._restarts: collections.deque[float] = collections.deque()
         self._last: Attempt | None = None
+        self._last_plan = Plan(Settings())
         self.evidence: list[Attempt] = []
         self.launches = 0
         """Since the start, or since a server was last verified."""
@@ -37,31 +43,53 @@ class Decider:
         if last and (refusal := self._follow_config_file()):
             return refusal
         last = self._last
-        if refusal := resources.prepare(job, self._control, self._report, first=last is None):
-            return refusal
+        control, report = self._control, self._report
+        job.read_devices()
         if last is None:
-            self._recall()
-        decision = resources.wait_for_neighbours(job, self._plan, self._control, self._report)
+            self._survive("recalling earlier starts", self._recall, None)
+            report.not_understood()
+        if refusal := self._survive(
+            "checking", lambda: resources.prepare(job, control, report, first=last is None), None
+        ):
+            return refusal
+        decision = self._survive(
+            "planning",
+            lambda: resources.wait_for_neighbours(job, self._plan, control, report),
+            self._without_a_planner(),
+        )
         if isinstance(decision, Refusal):
             return self._with_floor_explained(decision)
         left = job.options.max_attempts - self.launches
         if failure and left <= 0:
             return Refusal(failure, Exit.TRY_AGAIN, f"--max-attempts {self.launches} is spent")
         if left == 1 and self.launches > 1:
-            decision = planner.last_resort(job.request, job.engine, self.evidence) or decision
+            last_resort = self._survive(
+                "planning",
+                lambda: planner.last_resort(job.request, job.engine, self.evidence),
+                None,
+            )
+            decision = last_resort or decision
         if decision.retries:
             self._back_off(decision.retries)
         self.launches += 1
+        self._last_plan = decision
         return decision
 
     def below_floor(self, attempt: Attempt) -> Failure | None:
         self._forget_if_upgraded()
-        return planner.below_floor(self._job.request, self._job.engine, [*self.evidence, attempt])
+        job, evidence = self._job, [*self.evidence, attempt]
+        return self._survive(
+            "the check of the context",
+            lambda: planner.below_floor(job.request, job.engine, evidence),
+            None,
+        )
 
     def can_improve_on(self, attempt: Attempt) -> bool:
-        job = self._job
+        job, evidence = self._job, [*self.evidence, attempt]
         spare = self.launches + 2 <= job.options.max_attempts
-        return spare and planner.can_improve(job.request, job.engine, [*self.evidence, attempt])
+        return spare and self._survive(
+            "planning", lambda: planner.can_improve(job.request, job.engine, evidence), False
+        )
 
     def accept(self, attempt: Attempt) -> None:
         """It serves."""
@@ -92,24 +120,24 @@ class Decider:
         self._memory.keep(self.evidence)
 
     def _plan(self, job: Job) -> Plan | Refusal:
-        record = self._memory.record
-        if self._last is None and record and job.request.preflight:
-            self.evidence, decision = planner.resume(
-                job.request, job.engine, record.attempts, self._memory.same_request
-            )
+        if self._last is None:
+            self.evidence, decision = preflight.first_decision(job, self._memory)
             return decision
         return planner.plan(job.request, job.engine, self.evidence)
 
+    def _without_a_planner(self) -> Plan | Refusal:
+        """The first attempt is the command as given, and a server that died starts as it was."""
+        last = self._last
+        if last and last.failure and not last.verified:
+            return Refusal(last.failure, CAUSES[last.failure.cause].exit_code)
+        return replace(self._last_plan, retries=0) if last else Plan(Settings())
+
+    def _survive(self, step: str, work: Callable[[], T], otherwise: T) -> T:
+        return own_errors.survive(step, work, otherwise, self._report.warn)
+
     def _recall(self) -> None:
-        job = self._job
-        self._memory.recall()
+        preflight.recall(self._job, self._memory)
         if record := self._memory.record:
-            job.engine = replace(
-                job.engine, version_text=job.engine.version_text or record.engine_version
-            )
-            job.request = replace(
-                job.request, min_context=job.request.min_context or record.context
-            )
             self._report.remembering(record.context, len(record.attempts))
 
     def _follow_config_file(self) -> Refusal | None:
@@ -137,7 +165,7 @@ class Decider:
         if refusal.failure.family != "memory" or floor == self._asked.min_context:
             return refusal
         note = (
-            f"the floor of {floor:,} tokens is the context verified before; "
+            f"the minimum of {floor:,} tokens is 95% of the context that was verified before; "
             "--min-context or `autolaunch forget` lifts it"
         )
         return replace(refusal, reason="; ".join(filter(None, [refusal.reason, note])))

@@ -4,15 +4,15 @@ import datetime
 import signal
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-from autolaunch import text
+from autolaunch import own_errors, text
 from autolaunch.diagnosis import advice
 from autolaunch.engines import display
-from autolaunch.failure import Exit
+from autolaunch.failure import Exit, Failure
 from autolaunch.host.gpus import Gpu
 from autolaunch.job import Job
-from autolaunch.planning.alternatives import alternatives
+from autolaunch.planning.alternatives import Alternative, alternatives
 from autolaunch.planning.evidence import Attempt, Plan, Refusal
 from autolaunch.planning.planner import wanted_context
 from autolaunch.process.relay import Console
@@ -23,6 +23,7 @@ from autolaunch.supervision.cautions import cautions, holders
 from autolaunch.supervision.launch import Launch
 from autolaunch.supervision.verify import Ready
 
+T = TypeVar("T")
 Listener = Callable[[Event], None]
 
 
@@ -36,6 +37,7 @@ class Report:
         self._held = ""
         self._phase: str | None = None
         self._previous: Values = {}
+        self._observed: set[tuple[str, str | None]] = set()
 
     def started(self) -> None:
         engine, request = self._job.engine, self._job.request
@@ -49,6 +51,27 @@ class Report:
             self.warn(note)
         if (request.memory_bytes or request.reserve_bytes) and not self._job.read_devices():
             self.warn("--memory and --reserve cannot be applied yet: no GPU can be read from here")
+
+    def not_understood(self) -> None:
+        engine = self._job.engine
+        clauses: Sequence[str] = self._survive("planning", lambda: engine.not_understood, ())
+        if clauses and self._job.request.preflight:
+            self.warn(words.not_understood(clauses))
+
+    def observed(
+        self, action: str, what: str, cause: str | None = None, command_line: str | None = None
+    ) -> None:
+        """Under --observe. An engine that is left running may fail in the same way many times."""
+        if action == "stop" and (action, cause) in self._observed:
+            return
+        self._observed.add((action, cause))
+        self._say(f"without --observe, autolaunch would have {what}")
+        if command_line:
+            self.console.say(f"its command would have been: {command_line}")
+        message = text.mask(what, self._secrets)
+        self._emit(
+            "observed", action=action, cause=cause, message=message, command_line=command_line
+        )
 
     def launching(self, number: int, plan: Plan) -> None:
         engine, self._number, self._phase = self._job.engine, number, None
@@ -107,7 +130,9 @@ class Report:
     def serving(self, launch: Launch, ready: Ready, evidence: Sequence[Attempt]) -> None:
         job, plan, measured = self._job, launch.plan, launch.attempt.measured
         engine, url = job.engine, launch.endpoint.url
-        wanted = wanted_context(job.request, engine, evidence)
+        wanted = self._survive(
+            "planning", lambda: wanted_context(job.request, engine, evidence), plan.wanted
+        )
         given_up = words.concessions(engine, plan, ready.context, wanted, measured)
         where = "running" if launch.endpoint.speaks == "nothing" else f"serving at {url}"
         head = f"{where} after {words.count(self._number, 'launch', 'es')}"
@@ -116,13 +141,16 @@ class Report:
         self._say(", ".join([head, *words.capacity(ready.context, measured)]))
         self._say(f"given up: {words.listed(given_up) or 'nothing'}")
         short = bool(ready.context and wanted and ready.context < wanted)
-        options = alternatives(job.request, engine, evidence, ready.context) if short else []
+        options = self._alternatives(evidence, ready.context) if short else []
         if options:
             self._say(f"for more: {words.listed(options)}")
         command = words.command_line(engine, plan.values)
         self.console.say(f"the command that works: {command}")
-        headroom = job.headroom_bytes()
-        for warning in filter(None, [ready.warning, *cautions(launch, ready.check, headroom)]):
+        headroom = self._survive("reading the GPUs", job.headroom_bytes, None)
+        found: list[str] = self._survive(
+            "planning", lambda: [*cautions(launch, ready.check, headroom)], []
+        )
+        for warning in filter(None, [ready.warning, *found]):
             self.warn(warning)
         self._emit(
             "ready",
@@ -143,12 +171,30 @@ class Report:
             command_line=command,
         )
 
+    def unwatched(self, launch: Launch) -> None:
+        """A service manager would end an engine that is never called ready."""
+        unknown = ("model", "context", "asked_context", "pool_tokens", "headroom_bytes")
+        self._emit(
+            "ready",
+            attempt=self._number,
+            url=launch.endpoint.url,
+            pid=launch.tree.pid,
+            check="nothing",
+            verified=False,
+            **dict.fromkeys(unknown),
+            concessions=[],
+            command=display.masked(launch.argv),
+            command_line=display.pasteable(launch.argv, launch.variables),
+        )
+
     def while_serving(self, event: str, **facts: Any) -> None:
         engine = self._job.engine
         if event == "hanging":
             self._say(f"nothing has been answered for {facts['still_s']} s: no longer ready")
         elif event == "recovered":
             self._say("it answers again")
+        elif "message" in facts:
+            self._say(facts["message"])
         elif event == "pressure":
             running = f", with {facts['running']:.0f} running" if facts["running"] else ""
             fp8 = [f"an FP8 cache ({engine.label('kv_dtype')}), which doubles the pool"]
@@ -172,8 +218,7 @@ class Report:
         self.warn("the engine's config file has changed, so this launch is planned afresh")
 
     def remembering(self, context: int | None, attempts: int) -> None:
-        served = f"; it served {context:,} tokens" if context else ""
-        self._say(f"remembered: {words.count(attempts, 'attempt')} of this command here{served}")
+        self._say(words.remembered(context, attempts))
         self._emit("remembered", attempts=attempts, context=context)
 
     def neighbours(self, gpus: Sequence[Gpu], wait_s: float) -> None:
@@ -217,14 +262,16 @@ class Report:
             what_to_do = what_to_do.replace(label("fraction"), label("pool_bytes"))
         fixable = refusal.exit_code == Exit.CANNOT and failure.family == "memory"
         fixable &= not job.engine.placement().several_nodes
-        options = alternatives(job.request, job.engine, evidence, None) if fixable else []
+        options = self._alternatives(evidence, None) if fixable else []
         self._say(f"giving up ({failure.cause}): {summary}")
         for quote in quotes:
             self._say(f"  | {quote}")
         self._say(f"what to do: {what_to_do}")
         if options:
             self._say(f"options: {words.listed(options)}")
-        if not self._number and failure.cause not in ("toolchain", "hardware"):
+        if refusal.check:
+            self._say(words.how_to_ignore(refusal.check))
+        elif not self._number and failure.cause not in ("toolchain", "hardware"):
             self._say("nothing was launched; --no-preflight launches the command as typed")
         self._emit(
             "gave_up",
@@ -237,9 +284,33 @@ class Report:
             options=[str(option) for option in options],
         )
 
+    def ended(self, failure: Failure, exit_status: int) -> None:
+        """Under --observe, the engine's end is ours too."""
+        name = self._job.engine.profile.name
+        self._say(f"the engine has ended, so autolaunch exits with its status, {exit_status}")
+        self._emit(
+            "gave_up",
+            cause=failure.cause,
+            family=failure.family,
+            exit_code=exit_status,
+            summary=text.mask(advice.summary(failure, name), self._secrets),
+            evidence=advice.evidence(failure, self._secrets),
+            advice=advice.advice(failure, name),
+            options=[],
+        )
+
     def warn(self, message: str) -> None:
         self._say(f"warning: {message}")
         self._emit("warning", message=text.mask(message, self._secrets))
+
+    def _alternatives(self, evidence: Sequence[Attempt], served: int | None) -> list[Alternative]:
+        job = self._job
+        return self._survive(
+            "planning", lambda: alternatives(job.request, job.engine, evidence, served), []
+        )
+
+    def _survive(self, step: str, work: Callable[[], T], otherwise: T) -> T:
+        return own_errors.survive(step, work, otherwise, self.warn)
 
     def _say(self, message: str) -> None:
         self.console.say(

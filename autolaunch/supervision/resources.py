@@ -5,15 +5,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from autolaunch.doctor import checks
-from autolaunch.failure import CAUSES, Exit, Failure
-from autolaunch.host import installation, ports
+from autolaunch.failure import Exit, Failure
+from autolaunch.host import ports
 from autolaunch.host.gpus import Gpu
 from autolaunch.job import Job
 from autolaunch.planning import planner
 from autolaunch.planning.evidence import Attempt, Plan, Refusal
 from autolaunch.planning.planner import DRIFT_BYTES, disturbed
 from autolaunch.process.control import Control
+from autolaunch.supervision import preflight
 from autolaunch.supervision.launch import NOT_INSTALLED, Launch
 from autolaunch.supervision.report import Report
 from autolaunch.units import size
@@ -25,28 +25,19 @@ _STILL_RELEASING_S = 1
 
 
 def prepare(job: Job, control: Control, report: Report, first: bool) -> Refusal | None:
-    """Reads the devices, and reports what is certain to fail the launch."""
-    job.read_devices()
+    """Reports what is certain to fail the launch."""
     if first and job.options.no_preflight:
         return None
     program = job.command.argv[0]
-    if installation.locate(program, job.command.outer_env, ".") is None:
+    if not (job.program_exists or "engine" in job.options.ignored):
         failure = Failure("toolchain", advice=NOT_INSTALLED)
         return Refusal(failure, Exit.ENVIRONMENT, f"{program} is not found, or is not executable")
     endpoint = job.engine.endpoint()
-    if not control.wait_until(
-        lambda: control.stopping or not ports.is_taken(endpoint), _PORT_WAIT_S
-    ):
-        reason = ports.describe(endpoint, ports.listeners(endpoint))
-        return Refusal(Failure("port_in_use"), Exit.ENVIRONMENT, reason)
-    if not first:
-        return None
-    for finding in checks.quick(job):
-        if finding.level == "fault":
-            failure = Failure(finding.cause, advice=finding.fix)
-            return Refusal(failure, CAUSES[finding.cause].exit_code, finding.message)
-        report.warn(f"{finding.message}. {finding.fix}")
-    return job.missing_devices()
+    if not first or preflight.may_refuse(job, "port"):
+        control.wait_until(lambda: control.stopping or not ports.is_taken(endpoint), _PORT_WAIT_S)
+    if refusal := preflight.port_refusal(job, report.warn):
+        return refusal
+    return preflight.refusal(job, report.warn) if first else None
 
 
 def wait_for_neighbours(

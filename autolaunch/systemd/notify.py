@@ -24,6 +24,11 @@ def without_variables(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in _VARIABLES}
 
 
+def send(address: str, message: str) -> None:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.sendto(message.encode(), "\0" + address[1:] if address.startswith("@") else address)
+
+
 class Notifier:
     """A listener. Each event vouches for the supervisor until the next one is overdue."""
 
@@ -119,10 +124,7 @@ class Notifier:
     def _send(self, message: str) -> None:
         address = self._address
         try:
-            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-                channel.sendto(
-                    message.encode(), "\0" + address[1:] if address.startswith("@") else address
-                )
+            send(address, message)
         except OSError as error:
             if not self._warned:
                 self._warned = True

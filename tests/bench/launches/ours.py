@@ -35,13 +35,10 @@ def in_process(rollout, say=lambda line: None, **options):
         for at, (one, held) in enumerate(zip(machine.devices, machine.held, strict=True))
     ]
 
-    def prepare(job, *_, **__):
-        job.read_devices()
-
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(gpus, "installed", lambda: cards),
-        mock.patch.object(resources, "prepare", prepare),
+        mock.patch.object(gpus, "installed", lambda platform: cards),
+        mock.patch.object(resources, "prepare", lambda *_, **__: None),
     ):
         write_checkpoint(Path(folder, "model"), rollout.model)
         head = [*_HEADS[rollout.engine], f"{folder}/model"]
