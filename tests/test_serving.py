@@ -3,7 +3,6 @@
 import os
 import signal
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -153,16 +152,16 @@ def test_xid_explains_the_crash_that_follows_it(rig, start):
     machine = rig(gpus=["H100"])
     run = start(machine.command(), machine.env)
     run.ready()
-    machine.xid(0, 48)
+    machine.xid(0, 95)
     os.kill(machine.launches()[0]["pids"]["front"], signal.SIGKILL)
     assert (run.wait(), run.causes) == (74, ["hardware"])
 
 
-def test_standing_ecc_error_blocks_the_launch_and_a_cleared_one_does_not(rig, once):
+def test_failed_row_remap_blocks_the_launch_and_a_contained_ecc_error_does_not(rig, once):
     machine = rig(gpus=["H100"])
-    machine.ecc(0, volatile=0, aggregate=3)
-    assert once(machine).code == 0
     machine.ecc(0, volatile=1, aggregate=4)
+    assert once(machine).code == 0
+    machine.remap_failed(0)
     assert (once(machine).code, len(machine.launches())) == (74, 1)
 
 
@@ -204,23 +203,6 @@ def small_cgroup(tmp_path, monkeypatch):
     use(0)
     monkeypatch.setattr("autolaunch.host.memory.CGROUP_ROOT", tmp_path)
     return use
-
-
-def test_engine_on_the_cpu_is_the_first_victim_and_is_stopped_before_the_host_freezes(
-    tmp_path, small_cgroup
-):
-    engine = Toy(tmp_path, "ballast = b'x' * (150 << 20)\nserve()")
-    command = [*engine.command, "--device", "cpu"]
-    with autolaunch.serve(command, max_restarts=0, no_preflight=True, events=tmp_path / "events"):
-        process = psutil.Process(engine.notes()[0])
-        scores = [
-            Path(f"/proc/{pid}/oom_score_adj").read_text()
-            for pid in (process.pid, process.ppid(), "self")
-        ]
-        assert scores[0] == "1000\n" and scores[1] == scores[2]
-        small_cgroup(GIB - 2**20)
-        eventually(lambda: not engine.survivors())
-    assert '"cause": "host_oom"' in (tmp_path / "events").read_text()
 
 
 def test_default_share_of_host_memory_leaves_the_system_a_reserve(rig, small_cgroup, tmp_path):

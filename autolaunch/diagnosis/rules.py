@@ -15,6 +15,8 @@ LISTS = (
     "measurements",
     "repeats",
     "preemptions",
+    "holds",
+    "addresses",
     "shutdowns",
     "harmless",
     "caught",

@@ -29,6 +29,8 @@ _WARNING = re.compile(r"\b(?:WARNING|INFO|DEBUG) \d\d-\d\d |\bWARNING:|[a-z]Warn
 _ERROR = re.compile(r"\bERROR \d\d-\d\d ")
 _QUOTED_SOURCE = re.compile(r'\braise \w|(?:^|[\])] )\s{2,40}f?"')
 _DECORATION = re.compile(r"^$|\^\^$|Traceback \(most recent call last\):$")
+_URL = re.compile(r"http(s?)://[^\s/,]{0,255}:([0-9]{1,5})\b")
+_ANNOUNCED_PORTS = 256
 _TAIL_BYTES = 16 << 10
 _TAIL_LINES = 8
 _CANDIDATES = 64
@@ -58,6 +60,10 @@ class _Launch:
     sign: str | None = None
     """The first line that showed a death, which exit noise may push out of the tail."""
     preemptions: int = 0
+    holds: int = 0
+    """How often the engine has said that it keeps a request waiting on purpose."""
+    announced: dict[int, bool] = field(default_factory=dict)
+    """The ports on which it has said that it serves HTTP, each with whether that is over TLS."""
     stopping: bool = False
     over: bool = False
 
@@ -172,6 +178,10 @@ class Scanner:
             frames = [*sections["frames"], *filter(None, [launch.frame])]
             launch.frame = min(frames, key=lambda rule: (rule.name == "serving", rule.order))
         launch.preemptions += "preemptions" in sections
+        launch.holds += "holds" in sections
+        if "addresses" in sections and len(launch.announced) < _ANNOUNCED_PORTS:
+            for secure, port in _URL.findall(line)[:_ANNOUNCED_PORTS]:
+                launch.announced[int(port)] = bool(secure)
         if "recoveries" in sections and not self.doomed:
             launch.candidates.clear()
         if "shutdowns" in sections and not launch.crash:

@@ -23,6 +23,8 @@ def is_taken(endpoint: Endpoint) -> bool:
     try:
         with socket.socket(family) as trial:
             trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            # With this the bind fails only if the port's holder has not agreed to share it.
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, endpoint.shares_port)
             trial.bind((endpoint.host, endpoint.port))
     except (OSError, OverflowError, TypeError, ValueError) as error:
         return getattr(error, "errno", None) == errno.EADDRINUSE
@@ -55,6 +57,20 @@ def listeners(endpoint: Endpoint) -> set[int | None]:
         if pids := {pid for address, pid in on_port if address in tier}:
             return pids
     return set()
+
+
+def held_by(process: psutil.Process, unix: bool = False) -> list[tuple[str, int] | str]:
+    """The hosts and ports that it listens on; then, if asked, the paths of its Unix sockets."""
+    found: list[tuple[str, int] | str] = []
+    with contextlib.suppress(psutil.Error):
+        sockets = process.net_connections("tcp")
+        found += sorted(
+            (one.laddr.ip, one.laddr.port) for one in sockets if one.status == psutil.CONN_LISTEN
+        )
+        for one in process.net_connections("unix") if unix else ():
+            if one.laddr and not str(one.laddr).startswith("@"):
+                found.append(os.path.join(process.cwd(), str(one.laddr)))
+    return found
 
 
 def describe(endpoint: Endpoint, pids: set[int | None]) -> str:

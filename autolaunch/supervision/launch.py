@@ -1,6 +1,7 @@
 """One launch: its tree, its output and what that output has said."""
 
 import contextlib
+import functools
 import signal
 import threading
 from dataclasses import replace
@@ -13,18 +14,24 @@ from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.scanner import Scanner
 from autolaunch.engines import recognise
 from autolaunch.failure import Failure
+from autolaunch.host import ports
 from autolaunch.job import Job
 from autolaunch.planning.evidence import Attempt, Plan
+from autolaunch.process import client
 from autolaunch.process.control import Control
 from autolaunch.process.probes import Description
 from autolaunch.process.relay import Console, Relay
 from autolaunch.process.tree import Tree
 from autolaunch.supervision import lost_lines
 from autolaunch.supervision.backlog import Backlog
+from autolaunch.supervision.step import Step
 
 NOT_INSTALLED = "The engine is not installed here. Activate its environment, or give its full path."
 _SILENT_DEATHS: dict[int, str] = {signal.SIGILL: "unsupported", signal.SIGBUS: "shm"}
 _GRACE_AFTER_FAILURE_S = 0.2
+# Without --stop-timeout, an engine that finishes its requests first is left to the service manager,
+# which ends us and so the engine. This bounds the wait where there is no manager.
+_LONGEST_DRAIN_S = 3600.0
 _QUIET_S, _LONGEST_READ_ON_S = 0.4, 2.0
 
 
@@ -37,10 +44,14 @@ class Launch:
         self.attempt = Attempt(plan.values, device=job.engine.device)
         self.description = Description()
         self.survivors: list[int] = []
+        self.can_drain = True
+        """False while the server is paused or answers nothing, so that its requests never end."""
         self.scanner = Scanner(rules.index(job.engine.profile.name))
         self._lock = threading.Lock()
         self._listening = True
         self._backlog = Backlog()
+        self._warn = lambda message: console.say(f"warning: {message}")
+        self._reading = Step("reading the engine's output", self._warn)
         self._engine: list[psutil.Process] = []
         self._relay = Relay(console, self._observe)
         env = {"PYTHONUNBUFFERED": "1", **job.command.outer_env, **self.variables}
@@ -53,7 +64,8 @@ class Launch:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self._listening = False  # errors that our stop causes are no evidence
-        self.find_engine()
+        with contextlib.suppress(Exception):  # the tree's first process is then signalled instead
+            self.find_engine()
         self.survivors = self.tree.stop(self._engine, self.grace_s)
         self._files.close()
         self._relay.finish(self.control)
@@ -61,7 +73,40 @@ class Launch:
 
     @property
     def grace_s(self) -> float:
-        return _GRACE_AFTER_FAILURE_S if self.attempt.failure else self.job.grace_s
+        job = self.job
+        if self.attempt.failure:
+            return _GRACE_AFTER_FAILURE_S
+        drains = job.engine.profile.data.get("drains_without_limit") and self.can_drain
+        serves_clients = self.attempt.verified and self.control.stopping
+        if drains and serves_clients and job.options.stop_timeout is None:
+            return _LONGEST_DRAIN_S
+        return job.grace_s
+
+    @property
+    def may_share_port(self) -> bool:
+        return self.endpoint.shares_port or "port" in self.job.options.ignored
+
+    def listeners(self) -> tuple[set[int | None], set[int | None]]:
+        """The pids that listen at the endpoint: those of our tree, and all others."""
+        found = ports.listeners(self.endpoint) if client.is_open(self.endpoint) else set()
+        ours = found and found & {process.pid for process in self.tree.processes()}
+        return ours, found - ours
+
+    def engine_processes(self, with_children: bool = False) -> list[psutil.Process]:
+        """The engine's own process; then, if asked, the copies of its program that it started."""
+        top = self._engine or [p for p in self.tree.processes() if p.pid == self.tree.pid]
+        found = list(top)
+        for process in top if with_children else ():
+            with contextlib.suppress(psutil.Error):
+                children = process.children(recursive=True)
+                found += [child for child in children if self._is_engine(child.cmdline())]
+        return found
+
+    def logged_cause(self) -> bool:
+        """Whether the log shows a failure since the server last answered."""
+        with self._lock:
+            self._read_backlog()
+            return self.scanner.failure() is not None
 
     def measured(self) -> dict[str, float]:
         """From the log; and from the server, which also tells when the log level hides it."""
@@ -86,8 +131,7 @@ class Launch:
     def find_engine(self) -> None:
         """The engine's own process, which may stand behind a prefix and may rename itself later."""
         if not any(process.is_running() for process in self._engine):
-            name = self.job.engine.profile.name
-            self._engine = self.tree.find(lambda argv: recognise.is_engine_itself(argv, name))
+            self._engine = self.tree.find(self._is_engine)
             # Behind `uv run` or `conda run`, its environment shows only now.
             for process in self._engine[:1] if self.job.python is None else ():
                 with contextlib.suppress(psutil.Error, IndexError):
@@ -105,6 +149,20 @@ class Launch:
 
     def diagnose(self, otherwise: Failure | None = None) -> Failure:
         """Read on until the cause is complete and the streams fall quiet, then name it."""
+        found = Step("diagnosing this failure", self._warn).run(lambda: self._diagnose(otherwise))
+        return found or otherwise or Failure("unknown", tuple(filter(None, [self._ending()])))
+
+    def listen_again(self) -> None:
+        """Undoes `diagnose`, for an engine that is left running in spite of it."""
+        with self._lock:
+            self._listening, phase = True, self.scanner.launch.phase
+            self.scanner.serving()
+            self.scanner.launch.phase = phase
+
+    def _is_engine(self, argv: list[str]) -> bool:
+        return recognise.is_engine_itself(argv, self.job.engine.profile.name)
+
+    def _diagnose(self, otherwise: Failure | None) -> Failure:
         started, control = self.control.now(), self.control
 
         def complete() -> bool:
@@ -127,13 +185,6 @@ class Launch:
         if otherwise and not (found and self.scanner.doomed):
             return replace(otherwise, phase=phase, lines=otherwise.lines or tail)
         return self._from_exit(found, phase, tail)
-
-    def listen_again(self) -> None:
-        """Undoes `diagnose`, for an engine that is left running in spite of it."""
-        with self._lock:
-            self._listening, phase = True, self.scanner.launch.phase
-            self.scanner.serving()
-            self.scanner.launch.phase = phase
 
     def _from_exit(
         self, found: Failure | None, phase: str | None, tail: tuple[str, ...]
@@ -176,6 +227,8 @@ class Launch:
     def _read_backlog(self) -> None:
         before = (self.scanner.launch.phase, self.scanner.doomed)
         for stream, data in self._backlog.take():
-            self.scanner.feed(stream, data)
+            self._reading.run(functools.partial(self.scanner.feed, stream, data))
+            if self._reading.off:
+                self.scanner.progress += len(data)  # or an engine that writes would seem silent
         if before != (self.scanner.launch.phase, self.scanner.doomed):
             self.control.wake()

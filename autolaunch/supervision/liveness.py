@@ -1,4 +1,4 @@
-"""Tells a ready server that is busy or idle from one that is dead or frozen."""
+"""Tells a ready server that is busy, idle or paused from one that is dead or frozen."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -8,6 +8,7 @@ from autolaunch.failure import Failure
 from autolaunch.process import progress
 from autolaunch.process.client import Answer
 from autolaunch.supervision.launch import Launch
+from autolaunch.supervision.pauses import Pauses
 from autolaunch.supervision.pressure import Pressure
 from autolaunch.supervision.verify import Ready
 from autolaunch.supervision.vitals import Reader, Vitals
@@ -21,12 +22,16 @@ _UNREADY_AFTER_S = 60
 class Liveness:
     def __init__(self, launch: Launch, ready: Ready, tell: Callable[..., None]) -> None:
         self._launch, self._ready, self._tell = launch, ready, tell
-        self._read, self._pressure = Reader(launch, ready.prober), Pressure(tell)
+        self._pauses = Pauses(launch, ready.prober.endpoint)
+        self._read, self._pressure = Reader(launch, ready.prober, self._pauses), Pressure(tell)
         self._timeout_s = launch.job.options.stall_timeout
         self._interval_s = min(_INTERVAL_S, self._timeout_s / 10)
         self._reading: Future[Vitals] | None = None
         self._canary: Future[Answer] | None = None
-        self._canary_failed = self._hanging = False
+        self._verdict: tuple[Failure, Future[bool]] | None = None
+        """A failure, and the last question that is asked before we act on it."""
+        self._canary_failed = self._hanging = self._paused = self._said_spared = False
+        self._next_verdict = 0.0
         self._last = Vitals(Answer(200))
         self._log_progress = launch.scanner.progress
         self._moved = self._waiting_since = self._checked = launch.control.now()
@@ -40,14 +45,15 @@ class Liveness:
     def step(self) -> Failure | None:
         """One look, which never blocks."""
         launch, now = self._launch, self._launch.control.now()
-        if self._ready.check in ("port", "nothing"):
+        if self._ready.check in ("port", "log", "nothing"):
             return None
         if self._canary and self._canary.done():
             answer, self._canary = self._canary.result(), None
             self._canary_failed = not (answer.ok or answer.declined)
             if not self._canary_failed:
-                self._moved = now
+                self._moved, self._verdict = now, None
                 launch.answered()
+                self._pauses.answered()
         if self._reading and self._reading.done():
             vitals, self._reading = self._reading.result(), None
             if failure := self._judge(vitals, now):
@@ -56,11 +62,17 @@ class Liveness:
         if self._reading is None and now >= self._checked + wait_s:
             self._checked, self._reading = now, ask.in_background(self._read)
             self._reading.add_done_callback(lambda _: launch.control.wake())
-        return self._check_for_hang(now)
+        self._check_for_hang(now)
+        launch.can_drain = not (self._hanging or self._paused)
+        return self._confirmed(now)
 
     def _judge(self, vitals: Vitals, now: float) -> Failure | None:
         launch, doomed = self._launch, self._launch.scanner.doomed
-        can_ask = self._ready.check != "health" and not vitals.counters.get("asleep")
+        self._note_pause(vitals.paused)
+        if vitals.paused or vitals.shared:
+            self._leave_alone(vitals, now)
+            return None
+        can_ask = self._ready.check != "health" or bool(self._pauses.harmless_health)
         counted = self._note_progress(vitals, now, can_ask)
         if vitals.healthy and not can_ask:
             self._canary = None
@@ -70,7 +82,10 @@ class Liveness:
         # SGLang also says 503 when it is only slow, so a second sign is needed.
         if refused and (doomed or (self._bad_checks > 2 and (self._canary_failed or not can_ask))):
             said = vitals.health.status or vitals.health.text
-            return launch.diagnose(Failure("unknown", (f"its health endpoint gives {said}",)))
+            failure = Failure("unknown", (f"its health endpoint gives {said}",))
+            if doomed:
+                return launch.diagnose(failure)
+            self._suspect(failure, now)
         idle = now - self._moved >= _IDLE_CHECKS * self._interval_s
         if can_ask and self._canary is None and (idle or refused or doomed):
             self._send_canary(now)
@@ -79,6 +94,20 @@ class Liveness:
         if vitals.headroom_bytes is not None:
             self._tell("headroom", headroom_bytes=vitals.headroom_bytes)
         return None
+
+    def _note_pause(self, paused: bool) -> None:
+        if paused and not self._paused:
+            self._tell("paused", message="the engine is paused or asleep, and is left alone")
+        elif self._paused and not paused:
+            self._tell("resumed", message="the engine is no longer paused")
+        self._paused = paused
+
+    def _leave_alone(self, vitals: Vitals, now: float) -> None:
+        self._canary = self._verdict = None
+        self._canary_failed, self._bad_checks = False, 0
+        self._moved, self._last = now, Vitals(Answer(200))
+        if vitals.healthy:
+            self._launch.answered()
 
     def _note_progress(self, vitals: Vitals, now: float, can_ask: bool) -> bool:
         """Returns whether its counters have moved."""
@@ -100,10 +129,13 @@ class Liveness:
     def _send_canary(self, now: float) -> None:
         if not self._canary_failed:
             self._waiting_since = now
-        prober = self._ready.prober
-        self._canary = ask.in_background(lambda: prober.send("Hello", 2 * self._timeout_s))
+        prober, timeout_s = self._ready.prober, 2 * self._timeout_s
+        if self._pauses.forbids_requests(sleep_is_counted="asleep" in self._last.counters):
+            self._canary = ask.in_background(lambda: self._pauses.heartbeat(timeout_s))
+        else:
+            self._canary = ask.in_background(lambda: prober.send("Hello", timeout_s))
 
-    def _check_for_hang(self, now: float) -> Failure | None:
+    def _check_for_hang(self, now: float) -> None:
         if self._canary is not None or self._canary_failed:
             still_s = now - max(self._moved, self._waiting_since)
         else:
@@ -114,7 +146,27 @@ class Liveness:
         if (hanging := counted_s > unready_s) != self._hanging:
             self._hanging = hanging
             self._tell("hanging" if hanging else "recovered", still_s=round(now - self._moved))
-        if counted_s <= self._timeout_s:
+        if counted_s > self._timeout_s:
+            line = f"no request was answered, and nothing moved, for {still_s:.0f} s"
+            self._suspect(Failure("hang", (line,)), now)
+
+    def _suspect(self, failure: Failure, now: float) -> None:
+        if self._verdict is None and now >= self._next_verdict:
+            self._verdict = (failure, ask.in_background(self._pauses.may_explain_silence))
+            self._verdict[1].add_done_callback(lambda _: self._launch.control.wake())
+
+    def _confirmed(self, now: float) -> Failure | None:
+        if self._verdict is None or not self._verdict[1].done():
             return None
-        line = f"no request was answered, and nothing moved, for {still_s:.0f} s"
-        return self._launch.diagnose(Failure("hang", (line,)))
+        (failure, explained), self._verdict = self._verdict, None
+        if not explained.result():
+            return self._launch.diagnose(failure)
+        self._next_verdict = now + self._timeout_s
+        if not (self._pauses.paused or self._said_spared):
+            self._said_spared = True
+            self._tell(
+                "warning",
+                message="requests wait although the engine's scheduler answers. "
+                "It may be paused or have released its memory, so it is not restarted",
+            )
+        return None

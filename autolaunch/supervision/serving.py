@@ -5,6 +5,7 @@ from autolaunch.supervision.guards import Guards
 from autolaunch.supervision.launch import Launch
 from autolaunch.supervision.liveness import Liveness
 from autolaunch.supervision.report import Report
+from autolaunch.supervision.step import Step
 from autolaunch.supervision.verify import Ready
 
 # Waking is most of an idle supervisor's CPU. An exit, a traceback or a signal ends a pause at once.
@@ -15,20 +16,17 @@ def watch(launch: Launch, ready: Ready, guards: Guards, report: Report) -> Failu
     """Until it fails, or None once a stop is requested."""
     control = launch.control
     launch.answered()
-    liveness: Liveness | None = Liveness(launch, ready, report.while_serving)
+    watching = Step("watching for hangs", report.warn)
+    liveness = watching.run(lambda: Liveness(launch, ready, report.while_serving))
     while not control.stopping:
         if launch.tree.ended:
             # A service manager may signal us and the engine together.
             return None if control.wait_until(lambda: control.stopping, 0.1) else launch.diagnose()
-        try:
-            launch.catch_up()
-            if failure := guards.check(launch) or (liveness and liveness.step()):
-                return failure
-        except Exception as error:
-            liveness = None
-            report.warn(f"no longer watching for hangs, after a bug: {error!r}")
+        launch.catch_up()
+        if failure := guards.check(launch) or (liveness and watching.run(liveness.step)):
+            return failure
         report.tick()
-        alert = launch.job.shares_host_memory or (liveness and liveness.in_doubt)
-        pause_s = _ALERT_PAUSE_S if alert else _PAUSE_S
+        in_doubt = liveness and not watching.off and liveness.in_doubt
+        pause_s = _ALERT_PAUSE_S if launch.job.shares_host_memory or in_doubt else _PAUSE_S
         control.pause(min(pause_s, launch.job.options.stall_timeout / 20))
     return None

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 
 from autolaunch.failure import Failure
 from autolaunch.host import ports
-from autolaunch.process import client
 from autolaunch.process.client import Answer
 from autolaunch.process.probes import Description, Prober
+from autolaunch.supervision import locate
 from autolaunch.supervision.launch import Launch
+from autolaunch.supervision.pauses import Pauses
 
 LOAD_TIMEOUT_S = 180
 _TRIES = 3
+_LOG_DELAY_S = 0.5
 _UNVERIFIED = {
     "health": "only its health endpoint was asked",
     "port": "only its open port was checked",
+    "log": "only its log was read",
     "nothing": "it has no port to ask",
 }
 
@@ -24,7 +27,7 @@ class Ready:
     prober: Prober
     description: Description
     check: str
-    """`full`, `prefill` or `request`; or the weaker `health`, `port` or `nothing`."""
+    """`full`, `prefill` or `request`; or the weaker `health`, `port`, `log` or `nothing`."""
     context: int | None = None
     warning: str | None = None
 
@@ -33,41 +36,111 @@ class Ready:
         return _UNVERIFIED.get(self.check)
 
 
+def unasked(launch: Launch, check: str, warning: str | None = None) -> Ready:
+    """A server that is taken as ready although nothing was sent to it."""
+    context = launch.job.engine.served_context(None, launch.measured())
+    return Ready(Prober(launch.endpoint, {}), Description(), check, context, warning)
+
+
 class Verifier:
     """Each call blocks, so it runs beside the supervisor, which goes on watching the output."""
 
     def __init__(self, launch: Launch) -> None:
         job = launch.job
-        mode = job.options.probe or ("request" if job.engine.on_cpu else "prefill")
+        self._launch, self._assumed = launch, launch.endpoint
+        self._aim()
+        on_default = "request" if job.engine.on_cpu else "prefill"
+        mode = job.options.probe or ("health" if self._pauses.harmless_health else on_default)
         self._mode = "request" if launch.plan.last_resort and mode != "health" else mode
-        self._launch = launch
-        self._prober = Prober(launch.endpoint, launch.job.engine.profile.data["probes"])
         self._errors = 0
         self.loading = False
 
     def __call__(self) -> Ready | Failure | None:
         """None while the server is not up yet."""
-        launch, endpoint = self._launch, self._launch.endpoint
-        if endpoint.speaks == "nothing":
-            up = launch.scanner.launch.phase in ("http", "serving")
-            return self._ready(Description(), "nothing") if up else None
-        listeners = ports.listeners(endpoint) if client.is_open(endpoint) else set()
-        ours = listeners and listeners & {process.pid for process in launch.tree.processes()}
+        launch = self._launch
+        if launch.endpoint.speaks == "nothing":
+            return unasked(launch, "nothing") if self._logged_start else None
+        ours, others = launch.listeners()
         if not ours:
+            self._follow(in_any_process=False)
             return None
-        if listeners != ours:
-            return Failure("port_in_use", (ports.describe(endpoint, listeners - ours),))
+        if not others:
+            return self._with_move_told(self._ask())
+        if not launch.may_share_port:
+            return Failure("port_in_use", (ports.describe(launch.endpoint, others),))
+        return self._on_shared_port(others) if launch.scanner.launch.phase == "serving" else None
+
+    def last_look(self) -> Ready | bool:
+        """Before silence is called a hang. True means that the server was found elsewhere."""
+        launch = self._launch
+        ours, others = launch.listeners()
+        if ours and others:
+            hidden = launch.scanner.launch.phase in (None, "http")
+            return self._on_shared_port(others) if hidden else False
+        if ours:
+            return launch.endpoint.speaks != "port" and self._pauses.ask() and self._paused()
+        if self._follow(in_any_process=True):
+            return True
+        if endpoint := locate.unannounced(launch):
+            warning = (
+                f"nothing listens at {self._assumed.url}, but the engine holds port "
+                f"{endpoint.port}. Set {launch.job.engine.label('port')} to have it verified"
+            )
+            return unasked(launch, "port", warning)
+        return False
+
+    @property
+    def _logged_start(self) -> bool:
+        return self._launch.scanner.launch.phase in ("http", "serving")
+
+    def _aim(self) -> None:
+        launch = self._launch
+        self._pauses = Pauses(launch, launch.endpoint)
+        routes = launch.job.engine.profile.data["probes"]
+        health = self._pauses.harmless_health or routes["health"]
+        self._prober = Prober(launch.endpoint, {**routes, "health": health})
+
+    def _follow(self, in_any_process: bool) -> bool:
+        """Returns whether the server was found at another address, which then becomes ours."""
+        found = locate.server(self._launch, in_any_process)
+        if found is None or found.url == self._launch.endpoint.url or self._launch.listeners()[0]:
+            return False
+        self._launch.endpoint = found
+        self._aim()
+        return True
+
+    def _with_move_told(self, result: Ready | Failure | None) -> Ready | Failure | None:
+        url = self._launch.endpoint.url
+        if not isinstance(result, Ready) or url == self._assumed.url:
+            return result
+        moved = f"the engine listens at {url}, and not at {self._assumed.url} as was assumed"
+        return replace(result, warning="; ".join(filter(None, [moved, result.warning])))
+
+    def _on_shared_port(self, others: set[int | None]) -> Ready:
+        held = ports.describe(self._launch.endpoint, others)
+        return unasked(self._launch, "port", f"{held} as well, which could take our requests")
+
+    def _paused(self) -> Ready:
+        ready = self._ready(self._prober.describe(), "health")
+        return replace(ready, warning="the engine is paused or asleep, so it was sent no request")
+
+    def _ask(self) -> Ready | Failure | None:
+        launch, endpoint = self._launch, self._launch.endpoint
         if endpoint.speaks == "port":
-            return self._ready(Description(), "port")
+            return unasked(launch, "port")
+        if self._pauses.harmless_health and launch.scanner.launch.phase == "http":
+            return None  # that route answers before the engine's own warm-up is over
         health = self._prober.health()
         if health.tls_refused and self._failed_again():
-            return self._ready(Description(), "port")  # it wants a client certificate
+            return unasked(launch, "port")  # it wants a client certificate
         if not (health.ok or health.declined):
             return None
         description = self._prober.describe()
         self._prober = replace(self._prober, model=description.model)
         if endpoint.speaks == "health" or self._mode == "health":
             return self._ready(description, "health" if health.ok else "port")
+        if self._pauses.ask():
+            return self._paused()
         self._prober, answer = self._prober.request(launch.job.options.stall_timeout)
         if answer.declined:
             warning = (
@@ -98,19 +171,27 @@ class Verifier:
         answer = self._prober.load(
             tokens, context, LOAD_TIMEOUT_S, full and launch.job.engine.model.multimodal
         )
+        survived = not (answer.ok or answer.timed_out or answer.declined) and self._survived()
         self.loading = False
         if answer.ok:
             return replace(ready, check=self._mode)
-        if answer.timed_out or answer.declined:
+        if answer.timed_out or answer.declined or survived:
             what = (
                 f"did not finish in {LOAD_TIMEOUT_S} s"
                 if answer.timed_out
-                else f"got {answer.status}"
+                else f"got {answer.status or answer.text}"
             )
             return replace(
                 ready, warning=f"the {self._mode} probe {what}, so long prompts are untested"
             )
         return _failed(f"the {self._mode} probe", answer)
+
+    def _survived(self) -> bool:
+        """Whether only that request failed: the log names no cause, and the server answers."""
+        time.sleep(_LOG_DELAY_S)
+        if self._launch.logged_cause():
+            return False
+        return self._pauses.ask() or self._prober.send("Hello", LOAD_TIMEOUT_S).ok
 
     def _ready(self, description: Description, check: str) -> Ready:
         launch = self._launch

@@ -1,12 +1,17 @@
 """One reading of a serving engine: its health, and its counters of work."""
 
+import concurrent.futures
 import re
 from dataclasses import dataclass, field
 
+from autolaunch import ask
 from autolaunch.process import client, progress
 from autolaunch.process.client import Answer
 from autolaunch.process.probes import Prober
 from autolaunch.supervision.launch import Launch
+from autolaunch.supervision.pauses import Pauses
+
+_SLOW_HEALTH_S = 3
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,9 @@ class Vitals:
     """By their role in the profile's `metrics`. Empty where no work is counted."""
     headroom_bytes: int | None = None
     cpu_s: float = 0
+    paused: bool = False
+    shared: bool = False
+    """Another server listens on the same port, so an answer would say nothing about ours."""
 
     @property
     def healthy(self) -> bool:
@@ -23,19 +31,38 @@ class Vitals:
 
 
 class Reader:
-    def __init__(self, launch: Launch, prober: Prober) -> None:
-        self._launch, self._prober = launch, prober
-        self._series = launch.job.engine.profile.data.get("metrics", {})
+    def __init__(self, launch: Launch, prober: Prober, pauses: Pauses) -> None:
+        self._launch, self._prober, self._pauses = launch, prober, pauses
+        engine = launch.job.engine
+        # llama-server takes a look at its slots for work, which wakes it or keeps it awake.
+        sleeps_when_idle = engine.typed.get("sleeps_after_s", -1) > 0
+        self._series = {} if sleeps_when_idle else engine.profile.data.get("metrics", {})
 
     def __call__(self) -> Vitals:
         """Blocks."""
-        job, tree = self._launch.job, self._launch.tree
+        launch, job = self._launch, self._launch.job
+        if launch.may_share_port and launch.listeners()[1]:
+            return Vitals(Answer(200), shared=True)
+        if self._pauses.ask():
+            return Vitals(Answer(200), paused=True)
+        health = self._health()
+        counters = self._counters() if self._series else {}
+        # Where it has not said that the pause is over, it may be too busy with new weights to say.
+        still_paused = self._pauses.paused and (health.ok or not launch.scanner.doomed)
         return Vitals(
-            self._prober.health(),
-            self._counters() if self._series else {},
+            health,
+            counters,
             job.headroom_bytes() if job.options.status_port else None,
-            progress.cpu_seconds(tree.processes()) if job.engine.on_cpu else 0,
+            progress.cpu_seconds(launch.tree.processes()) if job.engine.on_cpu else 0,
+            paused=bool(still_paused or (health.ok and counters.get("asleep"))),
         )
+
+    def _health(self) -> Answer:
+        health = ask.in_background(self._prober.health)
+        if not concurrent.futures.wait([health], _SLOW_HEALTH_S).done:
+            # A pause may have begun just now. Once this check has failed, SGLang no longer tells.
+            self._pauses.ask()
+        return health.result()
 
     def _counters(self) -> dict[str, float]:
         page = client.call(self._prober.endpoint, self._prober.routes["metrics"], timeout_s=5)

@@ -74,6 +74,12 @@ probes:
   info: [/props]
   info_fields: {fitted_context: default_generation_settings.n_ctx}
   metrics: /slots  # /metrics is off by default
+  # A 500 with these words comes after the model has run. Later builds use the second wording.
+  unparsed_output: [Failed to parse input at pos, The model produced output that does not match]
+
+listens_only_for_http: true
+addresses:
+  - "listening on "
 
 # In quotes: a key of a JSON page, wherever it stands.
 metrics:

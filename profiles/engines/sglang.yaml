@@ -127,6 +127,9 @@ features:
   prefill_graphs: ">=0.5.10"
   graphs_rise_with_seqs: ">=1.0"
   cookbook: ">=1.0"
+  tells_pause_from_failure: ">=0.5.23"  # before, /ping always answers 200
+
+drains_without_limit: true  # on SIGTERM it waits for every request to end
 
 probes:
   health: /health
@@ -134,6 +137,20 @@ probes:
   info: [/server_info, /get_server_info]
   info_fields: {pool_tokens: max_total_num_tokens, fraction: mem_fraction_static, version: version}
   metrics: /metrics
+
+# /health generates a token, so it fails during a pause, and needs the memory that was released.
+pauses:
+  ready: /ready  # from 0.5.20
+  healthy: /ping
+  heartbeat: [/server_info, /get_server_info]
+  flags: [--enable-memory-saver]
+  health: /v1/models  # with one of those flags
+
+holds:
+  - Holding a request received while the KV cache is
+
+addresses:
+  - Uvicorn running on
 
 # Regular expressions for Prometheus series. `work` is whatever moves while the scheduler works.
 metrics:

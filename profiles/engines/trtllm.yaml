@@ -88,6 +88,9 @@ probes:
   info: [/version]
   info_fields: {version: version}
 
+addresses:
+  - Uvicorn running on
+
 launches:
   - {text: "LLM version: ", match: '\] TensorRT[- ]LLM version: '}
 

@@ -148,6 +148,15 @@ probes:
   models: /v1/models
   metrics: /metrics
 
+# These routes exist under VLLM_SERVER_DEV_MODE=1, as do those that pause it and put it to sleep.
+pauses:
+  states: {/is_paused: is_paused, /is_sleeping: is_sleeping}  # each route, and its answer's key
+  heartbeat: [/is_sleeping]
+  flags: [--enable-sleep-mode, --weight-transfer-config]
+
+addresses:
+  - {text: "Starting vLLM ", match: 'server.{0,10} on '}
+
 # Regular expressions for Prometheus series. `work` is whatever moves while the core works.
 metrics:
   work: ["vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:(?:kv|gpu)_cache_usage_perc"]
@@ -166,7 +175,7 @@ launches:
 
 phases:
   config: ["non-default args: ", "Resolved architecture: "]
-  init: [Initializing a V1 LLM engine, Initializing a V0 LLM engine, Initializing an LLM engine]
+  init: [Initializing a V1 LLM engine, Initializing a V0 LLM engine, Initializing an LLM engine, headless multiproc executor]
   weights: [Starting to load model, Loading model from scratch, Loading safetensors checkpoint shards, Loading pt checkpoint shards]
   profile: [Model loading took, Loading model weights took]
   compile: [Dynamo bytecode transform time]

@@ -28,6 +28,7 @@ common:
 
 foreign:
   argparse: ["usage: "]
+  uvicorn: [Uvicorn running on]
   sgl_kernel: [Could not load any common_ops library]
 
 composed:
@@ -106,6 +107,7 @@ versions:
     - weights were not initialized from
   ">=1.0.1":
     - Could not reserve
+    - Holding a request received while the KV cache is
     - 'No prompt fits: '
     - was removed in SGLang
   "<0.4.10":

@@ -17,6 +17,7 @@ common: []
 
 foreign:
   click: ["Error: No such option", "Error: Invalid value for '", "Error: Missing argument 'MODEL'"]
+  uvicorn: [Uvicorn running on]
   libmpi: [exited on signal 9 (Killed)]
 
 composed:

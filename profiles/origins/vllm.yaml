@@ -164,6 +164,8 @@ versions:
     - profile_cudagraph_memory
   ">=0.20":
     - --omni
+    - headless multiproc executor
+    - 'Starting vLLM '
     - GiB for KV cache on node
     - Available memory on node
     - requested memory for kv (

@@ -3,6 +3,7 @@
 import functools
 import os
 import subprocess
+import urllib.request
 from pathlib import Path
 
 from harness import AUTOLAUNCH, ROOT
@@ -48,3 +49,9 @@ def sglang(*flags, model=MODEL):
         *("--chunked-prefill-size", "512", "--host", "127.0.0.1", "--port", str(free_port())),
         *flags,
     ]
+
+
+def post(url, path):
+    """Tells a server to pause, to sleep or to go on."""
+    request = urllib.request.Request(url + path, b"{}", {"Content-Type": "application/json"})
+    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=300).close()

@@ -2,16 +2,18 @@
 
 import json
 import re
+import time
 
 import pytest
 
 import autolaunch
 import gguf_files
-from harness import AUTOLAUNCH, complete
+from harness import AUTOLAUNCH, complete, eventually
 from real.engines import installed
 from sim.rig import free_port
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(600)]
+BOUNDED = ["prlimit", f"--data={1 << 30}", *AUTOLAUNCH]
 
 
 @pytest.fixture
@@ -19,9 +21,9 @@ def serve(start, tmp_path):
     def begin(*flags, options=(), model=None, prefix=(), port=None):
         model = model or gguf_files.tiny(tmp_path / "tiny.gguf", context_length=1 << 21)
         command = [*prefix, installed("llamacpp-cpu") / "bin/llama-server", "-m", model]
-        # Sampled at random, its bytes are not always UTF-8, and the server then answers 500.
+        # Sampled at random, its bytes are not always UTF-8, and a test's own request then gets 500.
         command += ["--host", "127.0.0.1", "--port", port or free_port(), "--temp", "0", *flags]
-        return start([*options, *command], program=["prlimit", f"--data={1 << 30}", *AUTOLAUNCH])
+        return start([*options, *command], program=BOUNDED)
 
     return begin
 
@@ -146,3 +148,47 @@ def test_long_generation_in_the_only_slot_is_no_hang(serve):
 def test_joined_value_is_rejected_by_the_engine_and_explained(serve):
     run = serve("--ctx-size=4096")
     assert (run.wait(), run.causes) == (78, ["bad_arguments"]) and "two words" in run.said
+
+
+@pytest.mark.parametrize("flags", [[], ["--log-disable"]], ids=str)
+def test_server_on_another_port_than_we_assume_is_found(start, tmp_path, flags):
+    """A script adds the port where we cannot read it, as a preset or a new default does."""
+    assumed, port, script = free_port(), free_port(), tmp_path / "llama-server"
+    real = installed("llamacpp-cpu") / "bin/llama-server"
+    script.write_text(f'#!/bin/sh\nexec {real} "$@" --port {port}\n')
+    script.chmod(0o755)
+    model = gguf_files.tiny(tmp_path / "tiny.gguf")
+    command = [script, "-m", model, "-c", 4096, "--temp", 0, "--host", "127.0.0.1", *flags]
+    run = start([*command, "--port", assumed], program=BOUNDED)
+    ready = run.ready()
+    assert (ready["url"], ready["verified"]) == (f"http://127.0.0.1:{port}", True)
+    assert complete(ready["url"])["choices"] and (run.stop(), run.causes) == (0, [])
+
+
+def test_output_that_is_not_utf_8_fails_no_probe(serve):
+    """The model's weights are 0, so with a temperature it samples every byte equally often."""
+    options = ["--probe", "prefill", "--stall-timeout", 2]
+    run = serve("-c", 4096, "--temp", 1, "--no-slots", options=options)
+    ready = run.ready()
+    eventually(lambda: run.err.count(b"Failed to parse input") >= 8, timeout_s=200)
+    assert run.events("hanging") == []
+    assert (ready["check"], run.stop(), run.causes) == ("prefill", 0, [])
+
+
+def test_two_servers_share_a_port_with_reuse_port(serve):
+    port, runs = free_port(), []
+    for verified in (True, False):
+        runs.append(serve("-c", 4096, "--reuse-port", port=port, options=["--stall-timeout", 2]))
+        assert runs[-1].ready()["verified"] == verified
+    time.sleep(6)
+    assert complete(runs[1].ready()["url"])["choices"]
+    assert [(run.stop(), run.causes) for run in runs] == [(0, []), (0, [])]
+
+
+def test_server_that_sleeps_when_idle_is_not_kept_awake(serve):
+    run = serve("-c", 4096, "--sleep-idle-seconds", 2, options=["--stall-timeout", 2])
+    run.ready()
+    eventually(lambda: b"entering sleeping state" in run.err)
+    time.sleep(4)
+    assert b"exiting sleeping state" not in run.err
+    assert (run.stop(), run.causes) == (0, [])

@@ -24,6 +24,8 @@ class Api:
         self.launch, self.settings, self.engines = launch, settings, engines
         self.name, self.keys, self.context = name, keys, context
         self.dead = False
+        self.unpaused = threading.Event()
+        self.unpaused.set()
         self.pending = []
         self.prompt_tokens = self.generated_tokens = 0
         self._started = time.monotonic()
@@ -46,7 +48,7 @@ class Api:
         if method == "GET":
             return route()
         try:
-            return route(json.loads(body))
+            return route(json.loads(body or "{}"))
         except (ValueError, KeyError, TypeError, AttributeError) as problem:
             return error(400, f"Invalid request: {problem!r}")
 
@@ -55,6 +57,14 @@ class Api:
 
     def health_generate(self):
         return 200 if self.step("forward", 1) else 503, ""
+
+    def pause(self, request):
+        self.unpaused.clear()
+        return 200, {"status": "paused"}
+
+    def resume(self, request):
+        self.unpaused.set()
+        return 200, {"status": "resumed"}
 
     def models(self):
         card = {"id": self.name, "object": "model", "max_model_len": self.context}
@@ -112,6 +122,7 @@ class Api:
         if refusal := self.refusal(request, tokens, new_tokens):
             return refusal
         self.launch.record(prompts=[tokens])
+        self.unpaused.wait()
         self.pending.append(tokens)
         time.sleep(self.launch.scenario.request_s)
         survived = self.step("execute", tokens)

@@ -18,6 +18,9 @@ class Rank:
         self.stage = Stage(launch, rank)
         self.gpu = None
 
+    def answer(self):
+        """A question that needs no GPU, and so shows only that this process is not stuck."""
+
     def _open_device(self):
         settings, ledger = self.settings, self.launch.ledger
         if self.rank >= len(settings.devices):

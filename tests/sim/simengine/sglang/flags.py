@@ -68,6 +68,7 @@ FLAGS = [
     Flag("--attn-dp-size", int, since=D),
     Flag("--nnodes", int, 1),
     Flag("--node-rank", int, 0),
+    Flag("--enable-memory-saver", SWITCH),
     Flag("--dist-init-addr --nccl-init-addr"),
     Flag("--base-gpu-id", int, 0),
     Flag("--gpu-id-step", int, 1),

@@ -1,10 +1,14 @@
 """What is particular to SGLang's HTTP API."""
 
+import signal
+import threading
+
 from ..api import Api, error
 from ..processes import sleep_forever
 from .flags import B, C, E
 
 RESERVED_TOKENS = 6
+HEALTH_WAIT_S = 1  # 20 in the real engine
 
 
 def shown_arguments(launch, args, settings):
@@ -23,7 +27,16 @@ class SglangApi(Api):
         keys = [args.api_key] if args.api_key else []
         super().__init__(launch, settings, schedulers, name, keys, settings.context)
         self.args, self.memory, self.log = args, memory, log
-        self.ready = False
+        self.ready = self.unhealthy = False
+        self.has_memory = threading.Event()
+        self.has_memory.set()
+        self.routes["POST", "/pause_generation"] = self.pause
+        self.routes["POST", "/continue_generation"] = self.resume
+        self.routes["POST", "/release_memory_occupation"] = self.release_memory
+        self.routes["POST", "/resume_memory_occupation"] = self.resume_memory
+        self.routes["GET", "/ping"] = self.ping
+        if launch.since(0, 5, 20):
+            self.routes["GET", "/ready"] = self.readiness
         self.longest_prompt = min(settings.context, memory["token_capacity"]) - RESERVED_TOKENS
         self.routes["GET", "/health_generate"] = self.health_generate
         self.routes["GET", "/get_server_info"] = self.server_info
@@ -32,7 +45,7 @@ class SglangApi(Api):
         if args.enable_metrics:
             self.routes["GET", "/metrics"] = self.metrics
         if args.node_rank > 0:
-            stubs = ("/health", "/health_generate")
+            stubs = ("/ping", "/health", "/health_generate")
             self.routes = {("GET", path): lambda: (200, "") for path in stubs}
 
     def guards(self, path):
@@ -42,7 +55,41 @@ class SglangApi(Api):
         return self.health_generate() if self.launch.since(*B) else (200, "")
 
     def health_generate(self):
-        return super().health_generate() if self.ready else (503, "")
+        if not self.ready:
+            return 503, ""
+        gated = self.launch.since(1, 0)
+        runs = self.unpaused.wait(HEALTH_WAIT_S) and (
+            not gated or self.has_memory.wait(HEALTH_WAIT_S)
+        )
+        self.unhealthy = not (runs and self.step("forward", 1))
+        return 503 if self.unhealthy else 200, ""
+
+    def ping(self):
+        healthy = self.ready and not self.unhealthy
+        return 200 if healthy or not self.launch.since(0, 5, 23) else 503, ""
+
+    def readiness(self):
+        return 200 if self.ready and not self.unhealthy and self.unpaused.is_set() else 503, ""
+
+    def release_memory(self, request):
+        self.has_memory.clear()
+        return 200, ""
+
+    def resume_memory(self, request):
+        self.has_memory.set()
+        return 200, ""
+
+    def step(self, method, *args):
+        """Work on released memory is held from 1.0 on. Before that, it kills the scheduler."""
+        if method in ("forward", "execute") and not self.has_memory.is_set():
+            if self.launch.since(1, 0):
+                self.log.warning(
+                    "Holding a request received while the KV cache is released until it is resumed"
+                )
+                self.has_memory.wait()
+            else:
+                self.engines[0].kill(signal.SIGKILL)
+        return super().step(method, *args)
 
     def admit(self, tokens):
         return min(tokens, self.longest_prompt) if self.args.allow_auto_truncate else tokens
@@ -72,6 +119,7 @@ class SglangApi(Api):
         sleep_forever()
 
     def server_info(self):
+        self.step("answer")
         return 200, shown_arguments(self.launch, self.args, self.settings) | {
             "max_total_num_tokens": self.memory["token_capacity"],
             "max_req_input_len": self.longest_prompt,

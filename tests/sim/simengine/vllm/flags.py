@@ -84,6 +84,7 @@ FLAGS = [
     Flag("--master-addr", since=(0, 13)),
     Flag("--master-port", int, since=(0, 13)),
     Flag("--headless", SWITCH, since=(0, 9)),
+    Flag("--api-server-count -asc", int, since=(0, 9)),
     Flag("--runner", since=(0, 10), choices=["auto", "generate", "pooling", "draft"]),
     Flag("--task", until=(0, 13)),
     Flag("--disable-log-requests", SWITCH, until=(0, 17)),
@@ -128,6 +129,7 @@ def parse(launch, argv, script):
     words = [_hyphenate(word) for word in argv[:lead] + from_file + argv[lead:]]
     args = parser.parse_args(_merge_dotted(words))
     args.model = getattr(args, "model_tag", None) or args.model
+    args.headless = args.headless or args.api_server_count == 0
     changed = {k: v for k, v in vars(args).items() if v != parser.get_default(k)}
     return args, changed
 

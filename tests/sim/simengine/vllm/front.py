@@ -13,8 +13,9 @@ from ..faults import Stage
 from ..launch import Launch
 from ..processes import PeerGone, become, end_all, sleep_forever, spawn, wait_for_exit
 from . import flags
-from .core import core_main, core_name
-from .log import Log
+from .core import core_main, core_name, start
+from .executor import MultiprocExecutor
+from .log import HeadsLog, Log
 from .routes import ENGINE_DEAD, VllmApi
 from .settings import resolve
 
@@ -59,6 +60,8 @@ class ApiServer:
         args = self._parse(script)
         listener = None if args.headless else self._bind(args)
         settings = resolve(launch, args, self.log)
+        if args.headless and args.node_rank * settings.dp % args.nnodes:
+            return self._follow(settings, args)
         core, context = self._start_core(settings)
         self.stage.enter("http")
         api = VllmApi(launch, settings, args, core, context, self.log)
@@ -75,12 +78,34 @@ class ApiServer:
         time.sleep(WATCHDOG_S)
         self.log.raw("INFO:     Shutting down\nINFO:     Application shutdown complete.")
 
+    def _follow(self, settings, args):
+        """A node that holds a later part of one replica has workers, and no engine core."""
+        self.log.info(
+            "serve.py",
+            f"Launching vLLM (v{self.launch.scenario.version}) headless multiproc executor, with "
+            f"head node address {args.master_addr}:{args.master_port} for torch.distributed "
+            "process group.",
+        )
+        executor = MultiprocExecutor(self.launch, settings, self.log)
+        self.children += executor.children
+        # These calls come from the head's core, which also writes the core's lines.
+        start(self.launch, settings, executor.call, HeadsLog())
+        self.serving = True
+        self.launch.record(phase="serving", outcome="serving", served=True)
+        executor.death_of(wait_for_exit(self.children))
+        self.launch.fail("killed")
+
     def _parse(self, script):
         args, changed = flags.parse(self.launch, sys.argv[1:], script)
         if (repeated := flags.duplicates(sys.argv[1:])) and self.launch.since(0, 10):
             self.log.warning("argparse_utils.py", f"Found duplicate keys {', '.join(repeated)}")
         if self.launch.since(0, 30):
             changed |= {name: "***" for name in ("api_key", "hf_token") if name in changed}
+        if args.headless:
+            self.log.info(
+                "model.py", f"Resolved architecture: {self.launch.scenario.model.architecture}"
+            )
+            return args
         self.log.info("api_server.py", f"vLLM API server version {self.launch.scenario.version}")
         if self.launch.since(0, 9):
             self.log.info("utils.py", f"non-default args: {changed}")

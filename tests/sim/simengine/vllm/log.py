@@ -36,3 +36,12 @@ class Log:
         number = 30 + zlib.crc32(message[:12].encode()) % 900
         head = f"{self.prefix}{level} {time.strftime('%m-%d %H:%M:%S')} [{file}:{number}] "
         write(self.stream, head + message.replace("\n", f"\r\n{head}") + "\n")
+
+
+class HeadsLog:
+    """Takes the lines that are written on another node."""
+
+    def info(self, file, message):
+        pass
+
+    warning = error = info

@@ -21,8 +21,22 @@ class VllmApi(Api):
         self.routes["GET", "/version"] = lambda: (200, {"version": launch.scenario.version})
         if launch.since(0, 35):
             self.routes["GET", "/health_generate"] = self.health_generate
-        if args.enable_sleep_mode:
-            self.routes["GET", "/is_sleeping"] = lambda: (200, {"is_sleeping": False})
+        self.counts = not args.disable_log_stats
+        if os.environ.get("VLLM_SERVER_DEV_MODE") == "1":
+            self._add_pausing("/sleep", "/wake_up", "is_sleeping")
+            if launch.since(0, 12):
+                self._add_pausing("/pause", "/resume", "is_paused")
+
+    def _add_pausing(self, stop, go_on, question):
+        """Either way the scheduler stops, and both questions are then answered with true."""
+
+        def state():
+            if not self.step("answer"):
+                return self.death_notice()
+            return 200, {question: not self.unpaused.is_set()}
+
+        self.routes["POST", stop], self.routes["POST", go_on] = self.pause, self.resume
+        self.routes["GET", f"/{question}"] = state
 
     def guards(self, path):
         return path.startswith("/v1")
@@ -49,6 +63,8 @@ class VllmApi(Api):
         return error(500, ENGINE_DEAD)
 
     def metrics(self):
+        if not self.counts:
+            return 200, ""
         running, waiting, usage, preemptions = self.load()
         values = {
             "num_requests_running": running,
