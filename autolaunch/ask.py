@@ -33,16 +33,27 @@ def within(timeout_s: float, work: Callable[[], T]) -> T:
 
 def program(argv: Sequence[str], env: Mapping[str, str], timeout_s: float, stdin: str = "") -> Any:
     """The JSON on the last line that a program prints, or None."""
+    try:
+        return json.loads((output(argv, env, timeout_s, stdin) or "").splitlines()[-1])
+    except (ValueError, IndexError):
+        return None
+
+
+def output(
+    argv: Sequence[str], env: Mapping[str, str], timeout_s: float, stdin: str = ""
+) -> str | None:
+    """What a program prints, or None if it fails."""
     import sh  # a third of the time that `plan` takes, which seldom gets here
 
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # fork() beside threads, then exec
-            output = sh.Command(argv[0])(
+            paths = env["PATH"].split(":") if "PATH" in env else None
+            printed = sh.Command(argv[0], paths)(
                 *argv[1:], _env=dict(env), _in=stdin or "\n", _timeout=timeout_s, _tty_out=False
             )
-        return json.loads(str(output).splitlines()[-1])
+        return str(printed)
     except (sh.ErrorReturnCode, sh.TimeoutException, sh.CommandNotFound, sh.ForkException):
         return None
-    except (OSError, ValueError, IndexError):
+    except (OSError, ValueError):
         return None

@@ -85,6 +85,13 @@ CAUSES = {
 }
 
 
+PHASES = (
+    *("config", "init", "weights", "compile", "profile", "graph_trial", "kv_alloc", "graph"),
+    *("warmup", "http", "ready", "serving"),
+)
+"""Of a launch, in the order in which it passes them."""
+
+
 @dataclass(frozen=True)
 class Failure:
     cause: str

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autolaunch import own_errors
-from autolaunch.engines import arguments, engine_for, recognise
+from autolaunch.engines import arguments, engine_for, recipe, recognise
 from autolaunch.engines.engine import Engine
 from autolaunch.failure import Exit, Failure, InputError, UsageError
 from autolaunch.host import gpus, installation, memory
@@ -22,6 +22,7 @@ from autolaunch.settings import SETTINGS, Device
 from autolaunch.state import location
 
 _STOP_TIMEOUT_S = 30.0
+_LOGGED_CHOICES = ("fixed_pool", "aiter")
 _BEFORE_PEERS_JOIN = (None, "config", "init")
 
 
@@ -176,15 +177,31 @@ class Job:
                 reason += f" ({name}={value!r})"
         return Refusal(Failure("no_device"), Exit.ENVIRONMENT, reason)
 
+    def write_out_recipe(self) -> bool:
+        """Replaces a bare command by the one that the engine makes of it, which can be changed."""
+        argv = recipe.written_out(self.command)
+        if argv is None:
+            return False
+        self.command = recognise.recognise(argv, self.command.outer_env, self.options.engine)
+        assumed = {**self.engine.assumed, "no_recipe": True}
+        self.engine = replace(self.engine, command=self.command, assumed=assumed)
+        self._read_model({})
+        self.read_devices()
+        return True
+
+    def assume(self, measured: Mapping[str, float]) -> None:
+        """Takes in the choices that the engine has logged, in this start or an earlier one."""
+        facts = {key: True for key in _LOGGED_CHOICES if key in measured}
+        self.engine = replace(self.engine, assumed={**self.engine.assumed, **facts})
+
     def learn(self, version: str | None, measured: Mapping[str, float]) -> None:
         """What the log says of the engine and the device outranks what we supposed."""
+        self.assume(measured)
         engine = self.engine
-        facts = {key: True for key in ("fixed_pool",) if key in measured}
         engine = replace(
             engine,
             version_text=self.options.engine_version or version or engine.version_text,
             cpu_build=engine.cpu_build or "on_cpu" in measured,
-            assumed={**engine.assumed, **facts},
         )
         if engine.on_cpu and not (engine.device and engine.device.is_cpu):
             engine = replace(engine, device=memory.cpu_device(), unknown_cards=None)

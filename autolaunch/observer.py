@@ -99,7 +99,9 @@ class Observer:
             self._tell_changes("changed the command", decision)
 
     def _tell_next(self, attempt: Attempt) -> None:
-        decision = planner.plan(self._job.request, self._job.engine, [attempt])
+        job, warn = self._job, self._report.warn
+        preflight.write_out_recipe(job, Memory(job, warn, read_only=True), attempt.failure, warn)
+        decision = planner.plan(job.request, job.engine, [attempt])
         if isinstance(decision, Refusal):
             self._tell_refusal("failed as well", decision)
         elif decision.changes:

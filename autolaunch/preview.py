@@ -153,6 +153,7 @@ def _decide(
     memory = Memory(job, note, read_only=True)
     if cards_are_here:
         preflight.recall(job, memory)
+        preflight.write_out_recipe(job, memory, None, note)
     if record := memory.record:
         note(words.remembered(record.context, len(record.attempts)))
     if job.request.preflight:

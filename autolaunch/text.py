@@ -5,10 +5,9 @@ import re
 import urllib.parse
 from collections.abc import Iterable, Iterator
 
-from autolaunch import secret_names, secret_search
+from autolaunch import secret_search
 
 MASK = "***"
-SECRET_NAME = secret_names.TELLING_END
 # A printed command has these in place of its secrets.
 _VARIABLE = re.compile(r"""\[?["']{0,2}"\$[A-Z0-9_]{1,200}["]""")
 _SHORTEST_PART = 6

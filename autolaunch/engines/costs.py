@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from autolaunch.engines import arguments
 from autolaunch.models.shape import Model, Shape
 from autolaunch.settings import Device, Settings
 from autolaunch.units import GIB, MIB
@@ -54,10 +53,7 @@ def element_bytes(engine: "Engine") -> int:
 
 def cache_element_bytes(engine: "Engine", settings: Settings) -> float:
     name = settings.kv_dtype or "auto"
-    quantization = arguments.as_object(engine.model.config.get("quantization_config"))
-    if name == "auto" and (
-        quantization.get("kv_cache_scheme") or quantization.get("kv_cache_quant_algo")
-    ):
+    if name == "auto" and engine.chooses_fp8_cache:
         return 1
     if bits := re.search(r"(?:fp|int)([2-7])|([2-7])bit", name):
         return int(bits[1] or bits[2]) / 8 + 1 / 16  # with one FP8 scale per 16 values

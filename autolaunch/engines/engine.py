@@ -113,6 +113,23 @@ class Engine(abc.ABC):
         return self.tp
 
     @property
+    def chooses_fp8_cache(self) -> bool:
+        """Where the cache's type is left at `auto`."""
+        quantization = arguments.as_object(self.model.config.get("quantization_config"))
+        named = quantization.get("kv_cache_scheme") or quantization.get("kv_cache_quant_algo")
+        return bool(named) or self.model.names_fp8_cache
+
+    @property
+    def batch_ranks(self) -> int:
+        """The engine divides the batch and the sequences that its flags give among this many."""
+        return 1
+
+    @property
+    def runs_a_recipe(self) -> bool:
+        """The engine will pick its own flags, but only as long as the command has none."""
+        return False
+
+    @property
     def pool_sized_last(self) -> bool:
         """The pool takes what warm-up and capture leave, so the fraction cannot help them."""
         return False
@@ -185,7 +202,9 @@ class Engine(abc.ABC):
         flag = self.profile.flags.get(key)
         if flag is None or (key in ("graph_size", "eager") and self.on_cpu):
             return False
-        if key == "graph_size" and "graph_list" in self.typed:
+        if (key == "graph_size" and "graph_list" in self.typed) or (
+            flag.names and self.runs_a_recipe
+        ):
             return False
         return bool(flag.variable or flag.words(self.version) or key in self.arguments.places)
 
@@ -203,6 +222,14 @@ class Engine(abc.ABC):
         runtime = costs.runtime_bytes(whole, self.tp * self.pp)
         total = measured.get("total_bytes") or total + runtime
         return Device("GPU", int(total), int(min(free + runtime, total)))
+
+    def fraction_scale(self, settings: Settings) -> float:
+        """What the engine multiplies its fraction by, before it uses it."""
+        return 1
+
+    def as_flag(self, key: str, logged: float, settings: Settings) -> float:
+        """The flag's value that makes the engine log this one."""
+        return logged * self.batch_ranks if key in ("batch_tokens", "seqs") else logged
 
     def pins(self) -> set[str]:
         """What the command itself forbids us to change."""

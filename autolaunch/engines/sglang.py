@@ -16,6 +16,9 @@ _LENGTH_KEYS = (
 )
 _PREFILL_GRAPH_BUCKETS = {2048: 42, 4096: 50, 8192: 58}
 _WORKSPACE_BYTES = 384 * MIB  # FlashInfer's, as SGLang allocates it
+# For a long context, the aiter back end keeps its workspace outside the fraction.
+_AITER_SCALE, _AITER_LONGEST_UNSCALED_CONTEXT = 0.85, 8192
+_BLACKWELL = (10, 0)
 _UNCHUNKED_TOKENS = 16384  # --max-prefill-tokens
 
 
@@ -28,10 +31,24 @@ class Sglang(Engine):
 
     @property
     def head_ranks(self) -> int:
-        return max(1, self.tp // self._attention_dp)
+        return max(1, self.tp // self.batch_ranks)
 
     @property
-    def _attention_dp(self) -> int:
+    def chooses_fp8_cache(self) -> bool:
+        # It does for sparse attention from Blackwell on, and on the newest of AMD's cards.
+        is_older = self.device and (self.device.capability or _BLACKWELL) < _BLACKWELL
+        is_sparse = self.model.config.get("index_head_dim")
+        return bool(is_sparse and not is_older) or super().chooses_fp8_cache
+
+    @property
+    def runs_a_recipe(self) -> bool:
+        words = self.command.argv[self.command.start - 1 :]
+        is_bare = len(words) == 2 and words[0] == "serve" and not words[1].startswith("-")
+        return is_bare and self.has("cookbook") and "no_recipe" not in self.assumed
+
+    @property
+    def batch_ranks(self) -> int:
+        """With DP attention."""
         typed = self.typed
         return int(
             typed.get("attention_dp", typed.get("dp", 1) if typed.get("dp_attention") else 1)
@@ -61,11 +78,27 @@ class Sglang(Engine):
     def pins(self) -> set[str]:
         return {"context"} if self.typed.get("truncates") else set()
 
+    def fraction_scale(self, settings: Settings) -> float:
+        named = self.arguments.others.get("--attention-backend") == ["aiter"]
+        is_long = (settings.context or math.inf) > _AITER_LONGEST_UNSCALED_CONTEXT
+        if not (is_long and (named or "aiter" in self.typed)):
+            return 1
+        variable = self.command.env.get("SGLANG_AITER_HONOR_EXPLICIT_MEM_FRACTION", "0")
+        is_set = "fraction" in self.typed or settings.fraction != self.settings({}).fraction
+        return 1 if is_set and variable.lower() in ("1", "true") else _AITER_SCALE
+
+    def as_flag(self, key: str, logged: float, settings: Settings) -> float:
+        if key == "fraction" and self.has("logs_scaled_fraction"):
+            return min(round(logged / self.fraction_scale(settings), 4), 1)
+        return super().as_flag(key, logged, settings)
+
     def opaque(self) -> str | None:
-        command = self.command
-        if len(command.argv) == command.start + 1 and self.has("cookbook"):
-            return "a bare `sglang serve MODEL`, which may run a cookbook recipe"
-        if command.env.get("SGLANG_ENABLE_POST_CAPTURE_KV_SIZING", "0").lower() in ("1", "true"):
+        if self.runs_a_recipe:
+            return "the recipe that a bare `sglang serve MODEL` may run"
+        if self.command.env.get("SGLANG_ENABLE_POST_CAPTURE_KV_SIZING", "0").lower() in (
+            "1",
+            "true",
+        ):
             return "SGLANG_ENABLE_POST_CAPTURE_KV_SIZING"
         return super().opaque()
 
@@ -79,14 +112,17 @@ class Sglang(Engine):
             changes,
             context=self._derived_context(),
             batch_tokens=self.default("batch_tokens"),
-            seqs=self.default("speculative_seqs" if "speculative" in self.typed else "seqs"),
+            seqs=self.default("speculative_seqs")
+            if "speculative" in self.typed
+            else self.default("seqs") * self.batch_ranks,
             graph_size=self.default("graph_size"),
             eager=self.typed.get("decode_graphs") == "disabled",
         )
         given = {**self.typed, **changes}
         if "seqs" in given and "graph_size" not in given:
             rises = self.has("graphs_rise_with_seqs")
-            size = settings.seqs if rises else min(settings.seqs, settings.graph_size)
+            rank_seqs = max(settings.seqs // self.batch_ranks, 1)
+            size = rank_seqs if rises else min(rank_seqs, settings.graph_size)
             settings = replace(settings, graph_size=size)
         if settings.batch_tokens < 0:
             settings = replace(settings, batch_tokens=_UNCHUNKED_TOKENS)
@@ -109,10 +145,10 @@ class Sglang(Engine):
             return None
         weights = costs.weights_bytes(self, settings)
         runtime = costs.runtime_bytes(device, self.tp * self.pp)
-        base = max(device.free_bytes - runtime, 1)
+        base = max(device.free_bytes - runtime, 1) * self.fraction_scale(settings)
         peak = costs.prefill_bytes(self, settings)
         graphs = costs.graph_bytes(self, settings) * 2 + self._prefill_graph_bytes(settings)
-        request_table = 4 * settings.seqs * max(settings.context or 0, 0)
+        request_table = 4 * settings.seqs / self.batch_ranks * max(settings.context or 0, 0)
         state_ratio = (
             self.typed.get("state_ratio", 0.9) if model_shape and model_shape.state_bytes else 0
         )
@@ -122,7 +158,8 @@ class Sglang(Engine):
             state_ratio = 0
         tokens = self.typed.get("pool_tokens")
         cap = tokens and self.request_bytes(settings, tokens)
-        fills_card = self.understood and not (tokens or device.is_cpu)
+        unscaled = self.fraction_scale(settings) == 1
+        fills_card = self.understood and unscaled and not (tokens or device.is_cpu)
         return Estimate(
             base_bytes=base,
             runtime_bytes=runtime,
@@ -154,7 +191,8 @@ class Sglang(Engine):
         if not (settings.fraction and {"base_bytes", "loaded_free_bytes"} <= measured.keys()):
             return None
         estimate = self.estimate(settings)
-        left = measured["loaded_free_bytes"] - measured["base_bytes"] * (1 - settings.fraction)
+        fraction = settings.fraction * self.fraction_scale(settings)
+        left = measured["loaded_free_bytes"] - measured["base_bytes"] * (1 - fraction)
         return (left - estimate.inside_bytes) * estimate.pool_share if estimate else left
 
     def _automatic_fraction(self, settings: Settings) -> float | None:
@@ -165,9 +203,9 @@ class Sglang(Engine):
             reserve = MIB * (
                 512 + 1.5 * max(settings.batch_tokens, 2048) + 2 * settings.graph_size + 128 * ranks
             )
-            if self._attention_dp > 1:
+            if self.batch_ranks > 1:
                 per_size = 4.5 if settings.graph_size > 300 else 3
-                reserve += MIB * per_size * settings.graph_size * self._attention_dp
+                reserve += MIB * per_size * settings.graph_size * self.batch_ranks
             reserve = max(
                 reserve + self._prefill_graph_bytes(settings), 10 * GIB * (total > 60 * GIB)
             )

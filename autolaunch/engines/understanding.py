@@ -55,8 +55,9 @@ def unknown_family(model: Model, is_gguf: bool) -> str | None:
     lists = [families["gguf"]] if is_gguf else families["transformers"].values()
     known = _plain_names(*lists)
     model_type, classes = model.config.get("model_type"), model.config.get("architectures")
-    if model_type and _plain(model_type) not in known:
-        return f"the model family {_shortened(model_type)}"
+    for family in filter(None, (model.outer_type, model_type)):
+        if _plain(family) not in known:
+            return f"the model family {_shortened(family)}"
     for name in classes if isinstance(classes, list) else ():
         if _family_of_class(name) not in known:
             return f"the model's architecture {_shortened(name)}"

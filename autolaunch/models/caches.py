@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 _TRUE = ("1", "on", "yes", "true")
-_VARIABLE = re.compile(r"\$(\w+)|\$\{([^}]*)\}", re.ASCII)
+_VARIABLE = re.compile(r"\$(\w+)|\$\{([^}]{0,200})\}", re.ASCII)
 
 
 def cache_home(env: Mapping[str, str]) -> Path:

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from autolaunch.units import KIB, MIB, size
 
 TIMEOUT_S = 6
 _LARGEST_JSON_BYTES = 64 * MIB
+_FP8_CACHE = re.compile(r'"kv_cache_quant_algo": "(?:FP8|NVFP4)')
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 
 
@@ -104,13 +105,28 @@ def _read(source: Source) -> Model:
         raise Unreadable(
             "it has no config.json" if config is None else "its config.json is no object"
         )
+    outer_type = config.get("model_type")
     config = {**shape.flatten({**config, **source.overrides}), **source.overrides}
     try:
         unknown = None if weights_bytes else "its weight files are missing or incomplete"
         model = Model(config, weights_bytes, shape.read(config), unknown, revision)
     except shape.UnknownShape as error:
         model = Model(config, weights_bytes, None, f"its shape is unknown: {error}", revision)
+    model = replace(
+        model,
+        outer_type=outer_type if isinstance(outer_type, str) else None,
+        names_fp8_cache=_names_fp8_cache(path, model, elements),
+    )
     return stored.described(model, elements)
+
+
+def _names_fp8_cache(path: Path | None, model: Model, elements: Mapping[str, int]) -> bool:
+    """Until ModelOpt's file has been downloaded, the smaller cache is the one to expect."""
+    if path and (path / "config.json").is_file():
+        file = path / "hf_quant_config.json"
+        return file.is_file() and bool(_FP8_CACHE.search(json.dumps(_json(file))))
+    is_packed = not model.quantized and not elements.keys().isdisjoint(("U8", "F8_E4M3"))
+    return is_packed or "modelopt" in str(model.config.get("quantization_config"))
 
 
 def _dtype_at_head(path: Path) -> str | None:

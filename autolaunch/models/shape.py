@@ -57,6 +57,10 @@ class Model:
     """The float type that most of the files' bytes have, where their headers tell of one."""
     files_disagree: str | None = None
     """A clause for the operator, where the files' size is no guide to the size on the GPU."""
+    outer_type: str | None = None
+    """The config's own `model_type`, which in `config` gives way to its language model's."""
+    names_fp8_cache: bool = False
+    """A file beside the config asks for an FP8 KV cache."""
 
     @property
     def quantized(self) -> bool:
@@ -111,6 +115,7 @@ _UNKNOWN_DESIGNS = (
     "per_layer_config",
     "sparse_attention_config",
 )
+_RECURRENT_KEYS = ("mamba", "ssm_", "linear_", "state_size")
 _MOST_LAYERS = 4096
 
 
@@ -206,10 +211,10 @@ def _layer_kinds(config: Config, layers: int) -> list[str]:
         return ["full"] * len(listed) + ["state"] * (layers - len(listed))
     if period := number(config, "full_attention_interval", "attn_layer_period", default=0):
         return every(period, "state")
-    if not _is_parallel(config) and any(
-        config[key] and key.startswith(("mamba", "ssm_", "linear_", "state_size", "attn_type_list"))
-        for key in config
-    ):
+    # In MiniMax's list, 1 stands for full attention.
+    is_mixed = config.get("attn_type_list") not in (None, [], [1] * layers)
+    recurrent_keys = (key for key in config if key.startswith(_RECURRENT_KEYS) and config[key])
+    if is_mixed or (not _is_parallel(config) and any(recurrent_keys)):
         raise UnknownShape("its recurrent layers are laid out in an unknown way")
     if config.get("attention_chunk_size"):
         return every(4, "window")
@@ -224,7 +229,9 @@ def _attention(config: Config, kinds: list[str], heads: int, hidden: int) -> tup
         width = rank + number(config, "qk_rope_head_dim", default=0)
         # Sparse attention keeps an FP8 index key per token, with one float32 scale per 128.
         index = number(config, "index_head_dim", default=0)
-        return (Layers(kinds.count("full") or 1, 1, width, None, True, index + index // 32),)
+        # Where several layers share one choice of tokens, only the first of them keeps an index.
+        index_bytes = (index + index // 32) // number(config, "index_topk_freq", default=1)
+        return (Layers(kinds.count("full") or 1, 1, width, None, True, index_bytes),)
     single = config.get("multi_query") and not config.get("new_decoder_architecture")
     kv_keys = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "multi_query_group_num")
     kv_heads = 1 if single else number(config, *kv_keys, default=heads)

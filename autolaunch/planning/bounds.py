@@ -1,13 +1,13 @@
 """What failed attempts rule out. Bounds only tighten, so opposite failures cannot make a cycle."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from autolaunch.engines.engine import Engine
+from autolaunch.planning import rejections
 from autolaunch.planning.budget import Budget
 from autolaunch.planning.evidence import Tried, differences
 from autolaunch.planning.steps import SIZES, SMALLER_GRAPHS, is_leaner, leaner
@@ -55,6 +55,7 @@ class _Ceiling:
 class Bounds:
     def __init__(self, engine: Engine, budget: Budget, tried: Sequence[Tried]) -> None:
         self._engine, self._budget = engine, budget
+        self._tried = tried
         self._failed = [one for one in tried if one.attempt.failure]
         self.caps: dict[str, Any] = {}
         self.reasons: dict[str, str] = {}
@@ -69,7 +70,7 @@ class Bounds:
         self._pools = {id(t): Budget(t.engine, [t]).pool_bytes(t.settings) for t in self._failed}
         for one in self._failed:
             self._add(one)
-        self.pool_was_too_large = bool(self._ceilings)
+        self.times_too_large = len(self._ceilings)
         self.fell_short = any(self._seen[cause] for cause in _STARVED)
         self.starvations = self._seen["no_kv_memory"]
 
@@ -132,9 +133,10 @@ class Bounds:
                 safe = self._budget.safe_fraction(settings, n["free_bytes"])
                 self.free_fraction = min(self.free_fraction, math.inf if safe is None else safe)
             case "no_kv_memory":
-                least = max(settings.fraction or 0, n.get("least_fraction", 0))
+                scale = tried.engine.fraction_scale(settings)
+                least = max(settings.fraction or 0, n.get("least_fraction", 0) / scale)
                 self.starved_fraction = max(self.starved_fraction, least)
-            case "bad_arguments":
+            case "bad_arguments" | "unsupported" | "unknown":
                 self._withdraw(tried)
             case "seqs_exceed_cache" if "seqs_limit" in n:
                 self._cap("seqs", max(1, int(min(n["seqs_limit"], settings.seqs - 1))), tried)
@@ -184,7 +186,7 @@ class Bounds:
         settings, n, device = tried.settings, tried.attempt.measured, tried.engine.device
         then, now = tried.engine.estimate(settings), self._engine.estimate(settings)
         pool = tried.engine.measured_pool_bytes(settings, n) or self._budget.pool_bytes(settings)
-        repeats = 2 ** len(self._ceilings)
+        repeats = 2 ** sum(bound.tried.cause == tried.cause for bound in self._ceilings)
         step_bytes = STEP * repeats * (device.total_bytes if device else 20 * GIB)
         if device and device.is_cpu:
             # A CPU serves few requests at once, and is killed, not refused, when RAM runs out.
@@ -210,17 +212,17 @@ class Bounds:
         self._ceilings.append(_Ceiling(tried, top, step_bytes / now.base_bytes, least))
 
     def _withdraw(self, tried: Tried) -> None:
-        """A flag of ours that the engine names in its complaint is not used again."""
-        failure, changes = tried.attempt.failure, tried.attempt.changes
-        assert failure
-        if "batch_tokens" in changes and "batch_needed" in tried.attempt.measured:
-            self.least_batch = int(tried.attempt.measured["batch_needed"])
-            return
-        said = set(re.findall(r"[a-z][a-z0-9-]+", " ".join(failure.lines).replace("_", "-")))
-        for key, value in changes.items():
-            words = tried.engine.profile.flags[key].words(tried.engine.version) or ()
-            if key == failure.lever or any(w[2:] in said for w in words if w.startswith("--")):
-                self.withdrawn.add("auto" if key == "context" and value == AUTO else key)
+        """A change of ours that the engine rejects is not made again."""
+        earlier = self._tried[: next(at for at, one in enumerate(self._tried) if one is tried)]
+        for key in rejections.our_changes_to_blame(tried, earlier):
+            if key == "batch_tokens":  # a larger one may do
+                accepted = earlier[-1].settings.batch_tokens if earlier else math.inf
+                needed = tried.attempt.measured.get("batch_needed", accepted)
+                if tried.settings.batch_tokens < needed < math.inf:
+                    self.least_batch = max(self.least_batch, int(needed))
+                    continue
+            is_auto = key == "context" and tried.attempt.changes[key] == AUTO
+            self.withdrawn.add("auto" if is_auto else key)
 
     def _was_freed(self, tried: Tried) -> bool:
         now, then = self._engine.device, tried.engine.device

@@ -106,6 +106,7 @@ def differences(old: Settings, new: Settings) -> dict[str, Any]:
 def _in_force(engine: Engine, changes: Values, evidence: Sequence[Attempt]) -> Settings:
     """Where a launch logged a default, that replaces our idea of it."""
     logged: dict[str, Any] = {}
+    settings = engine.settings(changes)
     for attempt in evidence:
         n, changed = attempt.measured, dict(attempt.changes)
         measured = {"context": n.get("failed_context") or n.get("advertised_context", 0), **n}
@@ -114,5 +115,5 @@ def _in_force(engine: Engine, changes: Values, evidence: Sequence[Attempt]) -> S
         for key, kind in _LOGGED.items():
             ours = key in changed or key in changes or key in engine.typed
             if not ours and measured.get(key, 0) > 0:
-                logged.setdefault(key, kind(measured[key]))
-    return replace(engine.settings(changes), **logged)
+                logged.setdefault(key, kind(engine.as_flag(key, measured[key], settings)))
+    return replace(settings, **logged)

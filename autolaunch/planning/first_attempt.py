@@ -54,7 +54,9 @@ def _harmless_additions(problem: Problem) -> set[str]:
     """The context, if it becomes `auto`; and the share of memory that the host itself needs."""
     engine, device = problem.engine, problem.engine.device
     keys = {"fraction"} if device and (device.is_cpu or device.unified) else set()
-    if engine.understood and engine.fits_context_itself and problem.request.min_concurrency == 1:
+    # Without chunked prefill, the batch follows the context and would have to be written too.
+    is_alone = problem.typed.chunked_prefill and problem.request.min_concurrency == 1
+    if engine.understood and engine.fits_context_itself and is_alone:
         keys.add("context")
     return keys
 

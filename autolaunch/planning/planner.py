@@ -20,6 +20,7 @@ _START_TO_START_SHARE = 0.05
 """Two starts of one command have differed by this much of the KV cache."""
 _RETRIES = {"hang": 1, "unsupported": 1}
 _OTHER_RETRIES = 2
+_REJECTIONS = ("bad_arguments", "unsupported")
 
 
 def plan(request: Request, engine: Engine, evidence: Sequence[Attempt]) -> Plan | Refusal:
@@ -86,7 +87,7 @@ def is_lasting(attempt: Attempt) -> bool:
         return attempt.verified
     passing = failure.transient or failure.cause == "free_memory_short"
     return not passing and (
-        failure.family == "memory" or bool(attempt.changes and failure.cause == "bad_arguments")
+        failure.family == "memory" or bool(attempt.changes and failure.cause in _REJECTIONS)
     )
 
 
@@ -176,6 +177,15 @@ def _rests_on_a_guess(engine: Engine, evidence: Sequence[Attempt]) -> bool:
     return is_tried_first and was_cut and not any(attempt.failure for attempt in evidence)
 
 
+def _may_be_our_addition(problem: Problem, first: Attempt) -> bool:
+    """Whether an unknown failure came after we had added to a command that may work as it is."""
+    is_unexplained = first.failure and first.failure.cause == "unknown" and not first.answered
+    takes_more = first.changes.get("fraction", 1) >= (problem.typed.fraction or 0)
+    is_addition = first.changes and takes_more and "pool_bytes" not in first.changes
+    unlaunched = Problem(problem.request, problem.engine, ())
+    return bool(is_unexplained and is_addition) and unlaunched.may_work_as_typed()
+
+
 def _repair(problem: Problem, evidence: Sequence[Attempt], failure: Failure) -> Plan | Refusal:
     last, engine = evidence[-1], problem.engine
     busy = failure.cause == "free_memory_short" and "free_bytes" not in last.measured
@@ -190,6 +200,8 @@ def _repair(problem: Problem, evidence: Sequence[Attempt], failure: Failure) -> 
         earlier.withdrawn,
         earlier.least_batch,
     )
+    if len(evidence) == 1 and not ours and _may_be_our_addition(problem, last):
+        return problem.as_typed()
     if (failure.family != "memory" and not ours) or engine.placement().several_nodes:
         return Refusal(failure, CAUSES[failure.cause].exit_code)
     return (

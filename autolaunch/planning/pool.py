@@ -19,7 +19,7 @@ def with_pool(problem: Problem, settings: Settings, goal: int, relaxed: bool) ->
     current = settings.fraction or 0.9
     limit = min(granted_fraction(problem, settings), _checked_fraction(problem, settings))
     ceiling = min(limit, problem.bounds.fraction_ceiling(settings, relaxed=False))
-    if problem.bounds.pool_was_too_large:
+    if problem.bounds.times_too_large:
         # One failed allocation shows only the first of the things that did not fit.
         ceiling = min(ceiling, problem.budget.safe_fraction(settings) or math.inf)
     if current + 0.009 < problem.bounds.fraction_ceiling(settings, relaxed=True):
@@ -35,6 +35,8 @@ def with_pool(problem: Problem, settings: Settings, goal: int, relaxed: bool) ->
             fraction = max(fraction, _round_down(min(target, highest, ceiling), places=3))
         if relaxed:
             top = min(limit, highest, problem.bounds.fraction_ceiling(settings, relaxed=True))
+            if goal > problem.floor:  # only the minimum context is worth the room for a prefill
+                top = min(top, problem.budget.safe_fraction(settings) or math.inf)
             needed = problem.budget.fraction_for(settings, goal)
             if needed is None:
                 starved = problem.bounds.starved_fraction

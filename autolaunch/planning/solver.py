@@ -13,7 +13,7 @@ from autolaunch.planning.pool import granted_fraction, with_pool
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.reasons import REMEDIES, reason
 from autolaunch.planning.sizing import Sizer
-from autolaunch.planning.steps import leaner
+from autolaunch.planning.steps import LEAST, leaner
 from autolaunch.settings import AUTO, Settings
 
 CONTEXT_STEP = 64
@@ -61,7 +61,7 @@ def _trimmed(problem: Problem, settings: Settings, goal: int, relaxed: bool) -> 
     """
     engine, sized = problem.engine, with_pool(problem, settings, goal, relaxed)
     held = problem.budget.context(sized) or 0
-    divided = engine.head_ranks != engine.tp  # each group of ranks gets a share of the places
+    divided = engine.batch_ranks > 1
     if problem.must_fit or divided or "seqs" in engine.typed or held >= (problem.wanted or 0):
         return sized
     seqs = max(_FEWEST_PLACES, 1 << (held // _SHORT_REQUEST_TOKENS).bit_length())
@@ -85,7 +85,9 @@ def _candidates(problem: Problem, first: Settings) -> Iterator[tuple[Settings, i
     ):
         for remedy in remedies:
             yield _apply(problem, first, remedy), wanted, False, likely
-            yield from ((_apply(problem, s, remedy), wanted, True, MIDDLE) for s in curing)
+            # Leaner settings get one attempt at it. A server that survives comes before it.
+            for settings in curing if problem.bounds.times_too_large < 2 else ():
+                yield _apply(problem, settings, remedy), wanted, True, MIDDLE
     elif problem.must_fit:
         yield from ((_apply(problem, first, r), wanted, False, likely) for r in remedies)
     if problem.must_fit:
@@ -143,6 +145,10 @@ def _remedies(problem: Problem) -> Iterator[dict[str, Any]]:
 def _apply(problem: Problem, settings: Settings, changes: dict[str, Any]) -> Settings:
     """With the changes that are ours to make, and within what the engines demand of a batch."""
     new = replace(settings, **{k: v for k, v in changes.items() if k not in problem.fixed})
+    ranks = problem.engine.batch_ranks
+    for key, least in LEAST.items() if ranks > 1 else ():  # each rank keeps the least of its own
+        value: Any = max(getattr(new, key), min(least * ranks, getattr(settings, key)))
+        new = replace(new, **{key: value})
     batch = max(new.batch_tokens, problem.bounds.least_batch)
     if not new.chunked_prefill:
         batch = settings.batch_tokens

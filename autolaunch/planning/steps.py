@@ -6,7 +6,7 @@ from typing import Any
 from autolaunch.settings import Settings
 
 SMALLER_GRAPHS = (64, 8)
-_LEAST = {"batch_tokens": 256, "seqs": 4}
+LEAST = {"batch_tokens": 256, "seqs": 4}
 SIZES = ("batch_tokens", "seqs", "graph_size", "compile_jobs", "pool_bytes", "context")
 
 
@@ -24,7 +24,7 @@ def leaner(settings: Settings, *keys: str, divisor: int = 4) -> Settings:
         else:
             # A power of two divides by every page size.
             smaller = 1 << max(value // divisor, 1).bit_length() - 1
-            changes[key] = min(value, max(smaller, _LEAST[key]))
+            changes[key] = min(value, max(smaller, LEAST[key]))
     return replace(settings, **changes)
 
 

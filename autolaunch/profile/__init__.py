@@ -80,11 +80,10 @@ class Profile:
 
 @functools.cache
 def read(name: str) -> dict[str, Any]:
-    """`common`, `gpus` or `engines/NAME`, with what the user's own profiles add to it."""
+    """A file under profiles/, without its ending, and what the user's own profiles add to it."""
     data = _shipped(name)
     for one in _own_profiles():
-        part = {"cards": one.get("cards", {})} if name == "gpus" else one.get(Path(name).name, {})
-        data = _merged(data, part)
+        data = _merged(data, _own_part(name, one))
     return data
 
 
@@ -128,6 +127,18 @@ def _own_profiles() -> list[dict[str, Any]]:
     from autolaunch.profile import own
 
     return [own.load(Path(path), engine_names(), _shipped) for path in paths]
+
+
+def _own_part(name: str, own: Mapping[str, Any]) -> Any:
+    if name == "gpus":
+        return {"cards": own.get("cards", {})}
+    if name == "families":
+        added = own.get("families", [])
+        return {"transformers": {"approximate": added}, "gguf": added}
+    part = own.get(Path(name).name, {})
+    if name.startswith("understood/"):
+        return {kind: {"any_value": names} for kind, names in part.get("understood", {}).items()}
+    return part
 
 
 def _merged(base: Any, own: Any) -> Any:

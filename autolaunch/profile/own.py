@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from autolaunch import versions, yaml_file
-from autolaunch.failure import CAUSES, UsageError
+from autolaunch.failure import CAUSES, PHASES, UsageError
 from autolaunch.profile import backtracking
 from autolaunch.yaml_file import Loader
 
@@ -18,10 +18,6 @@ FORMAT = 1
 _LARGEST_KIB = 256
 _LONGEST_PATTERN = 500
 _LONGEST_LINE = 64 << 10
-_PHASES = (
-    *("config", "init", "weights", "compile", "profile", "graph_trial", "kv_alloc", "graph"),
-    *("warmup", "http", "ready", "serving"),
-)
 _LISTS = (
     "launches",
     "crashes",
@@ -46,7 +42,8 @@ def load(
     path: Path, engines: Collection[str], shipped: Callable[[str], Mapping[str, Any]]
 ) -> dict[str, Any]:
     parts = {name: _engine(shipped(f"engines/{name}")) for name in engines}
-    top = _fields({**parts, "common": _fields(_MESSAGES), "cards": _each(_CARD), "format": _format})
+    others = {"common": _fields(_MESSAGES), "cards": _each(_CARD), "families": _FAMILIES}
+    top = _fields({**parts, **others, "format": _format})
 
     def parse(data: bytes) -> dict[str, Any]:
         root = yaml.compose(data, Loader)
@@ -182,6 +179,7 @@ def _engine(shipped: Mapping[str, Any]) -> Check:
             "flags": _each(_fields({"names": _many(_SPELLING)}, "names"), shipped["flags"]),
             "defaults": _fields(rows),
             "features": _each(_VERSIONS, shipped.get("features", {})),
+            "understood": _UNDERSTOOD,
         }
     )
 
@@ -207,11 +205,18 @@ _RULE: dict[str, Check] = {
 _MESSAGES: dict[str, Check] = {
     **dict.fromkeys(_LISTS, _many(_message)),
     "causes": _each(_many(_message), ["oom", *CAUSES]),
-    "phases": _each(_many(_message), _PHASES),
-    "frames": _each(_many(_message), _PHASES),
+    "phases": _each(_many(_message), PHASES),
+    "frames": _each(_many(_message), PHASES),
     "measurements": _many(_fields({"text": _many(_literal), "match": _pattern}, "text", "match")),
     "advice": _each(_text, CAUSES),
 }
+_UNDERSTOOD = _fields(
+    {
+        "flags": _many(_matching(r"--?\w[\w-]{0,200}", "--new-flag")),
+        "variables": _many(_matching(r"[\w*]{1,200}", "VLLM_NEW_VARIABLE")),
+    }
+)
+_FAMILIES = _many(_matching(r"[\w.-]{1,200}", "qwen3_moe"))
 _CARD = _fields(
     {
         "gib": _number(100_000),

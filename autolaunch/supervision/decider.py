@@ -47,6 +47,12 @@ class Decider:
         job.read_devices()
         if last is None:
             self._survive("recalling earlier starts", self._recall, None)
+        self._survive(
+            "reading the recipe",
+            lambda: preflight.write_out_recipe(job, self._memory, failure, report.warn),
+            None,
+        )
+        if last is None:
             report.not_understood()
         if refusal := self._survive(
             "checking", lambda: resources.prepare(job, control, report, first=last is None), None

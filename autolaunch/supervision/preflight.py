@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from autolaunch.doctor import checks
+from autolaunch.engines import display
 from autolaunch.failure import CAUSES, Exit, Failure
 from autolaunch.host import ports
 from autolaunch.job import Job
@@ -46,8 +47,29 @@ def recall(job: Job, memory: Memory) -> None:
     if record := memory.record:
         version_text = job.engine.version_text or record.engine_version
         job.engine = replace(job.engine, version_text=version_text)
+        for attempt in record.attempts:
+            job.assume(attempt.measured)
         if record.context and not job.request.min_context:
             job.request = replace(job.request, min_context=planner.least_after(record.context))
+
+
+def write_out_recipe(job: Job, memory: Memory, failure: Failure | None, warn: Warn) -> None:
+    """For a bare command that has to change. One more flag would lose the engine's recipe."""
+    request, attempts = job.request, memory.record.attempts if memory.record else ()
+    is_limited = request.memory_bytes or request.reserve_bytes or job.shares_host_memory
+    was_changed = any(attempt.changes or attempt.failure for attempt in attempts)
+    needs_change = (
+        failure.family == "memory" if failure else request.preflight and (is_limited or was_changed)
+    )
+    if not (job.engine.runs_a_recipe and needs_change):
+        return
+    memory.pin_setup()
+    bare = job.command.argv
+    if not job.write_out_recipe():
+        warn("the engine did not print its recipe for --dry-run, so no flag can be added to it")
+    elif job.command.argv != bare:
+        line = display.pasteable(job.command.argv)
+        warn(f"the engine's own recipe is written out, so that it can be changed: {line}")
 
 
 def first_decision(job: Job, memory: Memory) -> tuple[list[Attempt], Plan | Refusal]:

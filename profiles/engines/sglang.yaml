@@ -124,6 +124,7 @@ defaults:
 features:
   refuses_longer_context: ">=0.5.5"  # 0.4.10 only warns
   reserve_follows_sizes: ">=0.5.3"
+  logs_scaled_fraction: ">=0.5.5"  # before, aiter's factor was applied after the log line
   prefill_graphs: ">=0.5.10"
   graphs_rise_with_seqs: ">=1.0"
   cookbook: ">=1.0"

@@ -38,6 +38,13 @@ def test_context_too_large_for_the_limit_ends_in_a_completion(serve, flags):
     assert run.stop() == 0
 
 
+def test_observed_command_fails_as_it_does_raw_and_the_repair_is_told(serve):
+    run = serve("-c", 1 << 21, "--device", "none", options=["--observe"])
+    assert run.wait() != 0 and len(run.events("launch")) == 1
+    assert "would have changed the command: --ctx-size" in run.said
+    assert run.events("launch")[0]["changes"] == []
+
+
 def test_second_start_takes_one_launch(serve):
     port = free_port()
     for causes in (["oom_kv_alloc"], []):

@@ -94,6 +94,8 @@ class Scenario:
     # Costs that only SGLang has.
     prefill_graph_gib: float | None = None  # at 8,192 tokens, linear
     workspace_gib: float = 0.38
+    attention_backend: str = ""  # its default on this card, such as "aiter"
+    recipe: str = ""  # what a bare `sglang serve MODEL` runs, as the cookbook prints it
 
     # Costs that no profile sees.
     hidden_weights_gib: float = 0.0  # loaded beyond the checkpoint's size

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 import signal
 import sys
 import time
@@ -12,6 +13,7 @@ from ..faults import Stage
 from ..launch import Launch
 from ..output import STDERR, write
 from ..processes import PeerGone, become, call_all, end_all, sleep_forever, spawn, wait_for_exit
+from ..scenario import Scenario
 from . import flags
 from .flags import C, D
 from .log import Log
@@ -24,6 +26,14 @@ WARM_UP_TOKENS = 6
 
 
 def main(state, script):
+    if script and "--dry-run" in sys.argv:
+        print(Scenario.load(state).recipe or shlex.join(["sglang", *sys.argv[1:-1]]))
+        return
+    if script and len(sys.argv) == 3 and (recipe := Scenario.load(state).recipe):
+        words = shlex.split(recipe.replace("\\\n", " "))
+        for name, value in (word.split("=") for word in words[: words.index("sglang")]):
+            os.environ.setdefault(name, value)
+        sys.argv[1:] = words[words.index("serve") :]
     launch = Launch(state)
     become(launch, "front")
     sys.exit(Launcher(launch).run(script))

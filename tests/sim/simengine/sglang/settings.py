@@ -33,8 +33,8 @@ def resolve(launch, args):
     task = launch.scenario.task
     settings = SimpleNamespace(
         context=args.context_length or launch.scenario.model.context,
-        batch_tokens=chunk,
-        seqs=args.max_running_requests,
+        batch_tokens=chunk // attention_dp,
+        seqs=args.max_running_requests and max(args.max_running_requests // attention_dp, 1),
         graphs=not decode_off,
         graph_size=0 if decode_off else decode_size,
         prefill_graph_tokens=_prefill_graph_tokens(launch, args, chunk),
@@ -56,6 +56,9 @@ def resolve(launch, args):
     if settings.fraction is None:
         reserve = _reserve_mib(launch, settings, total_mib, decode_size)
         settings.fraction = round((total_mib - reserve) / total_mib, 3)
+    args.attention_backend = args.attention_backend or launch.scenario.attention_backend or None
+    if args.attention_backend == "aiter" and settings.context > 8192:
+        settings.fraction *= 0.85
     launch.record(**vars(settings))
     if args.tp_size * args.pp_size % args.nnodes:
         text = "AssertionError: tp_size must be divisible by number of nodes"
