@@ -125,7 +125,7 @@ def test_edits(line, version, changes, edited):
 def test_unknown_version_gets_only_flags_that_every_version_has():
     assert not read("vllm serve m").fits_context_itself
     assert [
-        read("sglang serve m").can_write(key) for key in ("graph_size", "eager", "fraction")
+        read("sglang serve m --port 1").can_write(key) for key in ("graph_size", "eager", "fraction")
     ] == [False, False, True]
 
 

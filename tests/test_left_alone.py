@@ -306,7 +306,7 @@ def test_bug_of_ours_turns_one_step_off_with_one_warning(
     monkeypatch.setattr("os.environ", machine.env)
     monkeypatch.setattr(owner, name, lambda *_: 1 / 0)
     if owner is Monitor:  # the stub of NVML is loaded only by a new process
-        monkeypatch.setattr("autolaunch.host.gpus.installed", lambda: cards.lookup("H100"))
+        monkeypatch.setattr("autolaunch.host.gpus.installed", lambda _: cards.lookup("H100"))
     server = in_process.start(machine.command())
     time.sleep(2 * STALL_S)
     assert complete(server.url, model=str(machine.model))["choices"]

@@ -52,7 +52,7 @@ def test_fraction_under_aiter_comes_down_by_one_step(rig, once, flags):
 
 
 def test_bare_command_keeps_its_recipe_through_a_repair_and_at_the_next_start(rig, once):
-    machine = rig(engine="sglang", gpus=["H100"] * 2, hidden_graph_gib=14)
+    machine = rig(engine="sglang", gpus=["H100"] * 2, hidden_graph_gib=20)
     lines = ["SGLANG_USE_AITER=0", "sglang serve", f"--model-path {machine.model}", "--tp 2"]
     lines += ["--reasoning-parser qwen3", f"--port {machine.port}"]
     machine.change(recipe=" \\\n  ".join(lines))

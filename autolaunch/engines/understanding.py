@@ -17,7 +17,6 @@ from autolaunch.models.shape import Model
 _ANY = "any"
 _LONGEST_QUOTE = 60
 _GENERATING_CLASS = re.compile(r"(.+)(?:For(?:CausalLM|ConditionalGeneration)|LMHeadModel)")
-_CHAT_CLASS = re.compile(r"(.*Chat.*)Model")
 
 
 @functools.lru_cache(maxsize=8)
@@ -113,8 +112,11 @@ def _in_variables(command: Command, lists: Mapping[str, Any]) -> Iterator[str]:
 
 def _family_of_class(name: object) -> str | None:
     """None for a class that generates no text, since it may keep no KV cache."""
-    match = _GENERATING_CLASS.fullmatch(str(name)) or _CHAT_CLASS.fullmatch(str(name)[:200])
-    return _plain(match[1]) if match else None
+    text = str(name)
+    if match := _GENERATING_CLASS.fullmatch(text):
+        return _plain(match[1])
+    is_chat_model = "Chat" in text and text.endswith("Model")
+    return _plain(text.removesuffix("Model")) if is_chat_model else None
 
 
 def _plain_names(*lists: list[str]) -> frozenset[str]:

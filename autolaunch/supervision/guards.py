@@ -48,11 +48,12 @@ class Guards:
             ignored = self._job.options.ignored & {"health", finding.check}
             if finding.level != "fault":
                 self.warn(f"{finding.message}. {finding.fix}")
-            elif not ignored:
+            elif not (ignored or self._job.engine.unknown_cards):
                 return Failure("hardware", (finding.message,), advice=finding.fix)
             elif finding.message not in self._ignored_faults:
                 self._ignored_faults.add(finding.message)
-                self.warn(f"{finding.message} (--ignore {min(ignored)}). {finding.fix}")
+                why = f"--ignore {min(ignored)}" if ignored else "the engine may not use this GPU"
+                self.warn(f"{finding.message} ({why}). {finding.fix}")
         return None
 
     def _check_host_memory(self, launch: Launch) -> Failure | None:
