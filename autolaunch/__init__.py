@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from autolaunch.api.plan import Preview
+    from autolaunch.api.serve import Server
+    from autolaunch.core.failure import LaunchError
     from autolaunch.diagnosis import Diagnosis
-    from autolaunch.failure import LaunchError
-    from autolaunch.preview import Preview
-    from autolaunch.server import Server
 
 __all__ = ["LaunchError", "diagnose", "plan", "serve"]
 
@@ -38,8 +38,8 @@ def plan(
     """The first launch, worked out and not made. Its attributes are the fields of `plan --json`."""
     import os
 
-    from autolaunch.options import Options
-    from autolaunch.preview import preview
+    from autolaunch.api.plan import preview
+    from autolaunch.core.options import Options
 
     return preview(command, os.environ, Options(**options), gpu, request_tokens)
 
@@ -49,7 +49,7 @@ def serve(command: Sequence[str] | str, **options: Any) -> Server:
 
     The options are those of the command line: `min_context=8192`, `pin=["max-model-len"]`.
     """
-    from autolaunch.server import Server
+    from autolaunch.api.serve import Server
 
     return Server(command, **options)
 
@@ -57,6 +57,6 @@ def serve(command: Sequence[str] | str, **options: Any) -> Server:
 def __getattr__(name: str) -> Any:
     if name != "LaunchError":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from autolaunch.failure import LaunchError
+    from autolaunch.core.failure import LaunchError
 
     return LaunchError

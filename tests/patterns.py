@@ -5,7 +5,7 @@ import importlib
 import re
 from collections import defaultdict
 
-from autolaunch import profile
+from autolaunch import profiles
 from autolaunch.diagnosis import rules
 from harness import ROOT
 
@@ -20,12 +20,12 @@ def everywhere():
 
 
 def in_profiles():
-    for found in rules.index(*profile.engine_names()).values():
+    for found in rules.index(*profiles.engine_names()).values():
         for rule in found:
             for pattern in filter(None, (rule.match, rule.unless)):
                 yield pattern, f"profiles: {rule.section}"
-    for name in profile.engine_names():
-        for series in profile.engine(name).data.get("metrics", {}).values():
+    for name in profiles.engine_names():
+        for series in profiles.engine(name).data.get("metrics", {}).values():
             yield from ((f"(?m)^{one}$", "profiles: metrics") for one in series)
 
 

@@ -20,7 +20,7 @@ def main() -> int:
         signals.hold_stop_signals()
 
     from autolaunch.cli.output import complain
-    from autolaunch.failure import Exit, InputError
+    from autolaunch.core.failure import Exit, InputError
 
     try:
         # Imports make no garbage, and looking for it costs a tenth of the start-up.

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from autolaunch.cli import output, parser
+from autolaunch.core.failure import Exit
 from autolaunch.doctor import examination, views
-from autolaunch.failure import Exit
 
 
 def main(words: Sequence[str]) -> int:

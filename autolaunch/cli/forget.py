@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autolaunch.cli import output, parser
-from autolaunch.failure import Exit, UsageError
+from autolaunch.core.failure import Exit, UsageError
 from autolaunch.state import location, privacy, records
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from autolaunch import text
+from autolaunch.core import text
 
 
 def complain(message: str) -> None:

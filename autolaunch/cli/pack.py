@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from autolaunch.cli import output, parser
-from autolaunch.containers import build, inside
-from autolaunch.failure import Exit
+from autolaunch.core.failure import Exit
+from autolaunch.integrations.containers import build, inside
 
 
 def main(words: Sequence[str]) -> int:

@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from autolaunch import profile, text, units
-from autolaunch.failure import UsageError
-from autolaunch.options import PROBES, REMEDIES, REPEATABLE, Options, flag
+from autolaunch import profiles
+from autolaunch.core import text, units
+from autolaunch.core.failure import UsageError
+from autolaunch.core.options import PROBES, REMEDIES, REPEATABLE, Options, flag
 
 
 def tokens(text: str) -> int:
@@ -82,7 +83,7 @@ class Parser(argparse.ArgumentParser):
             if word.endswith("=--"):  # argparse before 3.13 makes an empty list of it
                 self.error(f"{word.partition('=')[0]} wants a value")
         parsed = self.parse_args(words)
-        profile.use(parsed.profile or ())
+        profiles.use(parsed.profile or ())
         return parsed
 
     def error(self, message: str) -> NoReturn:
@@ -113,10 +114,12 @@ class Parser(argparse.ArgumentParser):
             at += 1 + takes
         parsed, command = self.parse(own), list(words[at + (list(words[at : at + 1]) == ["--"]) :])
         if any(word.endswith(("docker", "podman")) for word in command):
-            from autolaunch.cli import container  # slow to import
+            from autolaunch.cli import docker_run  # slow to import
 
             given, subcommand = options(parsed), self.prog.split()[1:]
-            container.refuse_run_line(command, [*subcommand, *_from_variables(parsed), *own], given)
+            docker_run.refuse_run_line(
+                command, [*subcommand, *_from_variables(parsed), *own], given
+            )
         return parsed, command
 
 

@@ -4,13 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from autolaunch import profile, units
+from autolaunch import profiles
+from autolaunch.api.plan import REQUEST_TOKENS, preview
 from autolaunch.cli import output, parser
-from autolaunch.failure import Exit, UsageError
+from autolaunch.core import units
+from autolaunch.core.failure import Exit, UsageError
+from autolaunch.core.units import GIB
 from autolaunch.host import cards, gpus
-from autolaunch.preview import REQUEST_TOKENS, preview
-from autolaunch.reporting import table
-from autolaunch.units import GIB
+from autolaunch.messages import plan_table
 
 # A CUDA context takes 300 to 500 MB, and a desktop's use drifts by a couple of GB.
 _GATE_RESERVE_BYTES = 2 * GIB
@@ -41,13 +42,13 @@ def main(words: Sequence[str]) -> int:
     if command or weights_bytes is None:
         tokens = parser.value(parsed, "request_tokens", parser.tokens) or REQUEST_TOKENS
         data = preview(command, os.environ, options, gpu, tokens, weights_bytes).as_json()
-        name = " ".join(filter(None, [profile.engine(data["engine"]).title, data["version"]]))
-        lines = table.plan(data, f"{data['asked']['model'] or 'no model'} on {name}")
+        name = " ".join(filter(None, [profiles.engine(data["engine"]).title, data["version"]]))
+        lines = plan_table.plan(data, f"{data['asked']['model'] or 'no model'} on {name}")
     else:
         data = _gate(
             weights_bytes, _GATE_RESERVE_BYTES if options.reserve is None else options.reserve, gpu
         )
-        lines = iter([*data["notes"], *table.cards(data["gpus"])])
+        lines = iter([*data["notes"], *plan_table.cards(data["gpus"])])
     if parsed.json:
         output.show_json(data)
     else:

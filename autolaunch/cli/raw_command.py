@@ -6,7 +6,7 @@ import signal
 from collections.abc import Mapping, Sequence
 
 from autolaunch.cli import output
-from autolaunch.systemd import notify
+from autolaunch.integrations.systemd import notify
 
 
 def become(command: Sequence[str], env: Mapping[str, str]) -> None:

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 import psutil
 
-from autolaunch import own_errors, text
 from autolaunch.cli import output, parser, raw_command, signals
-from autolaunch.engines import display
-from autolaunch.failure import ConfigError, Exit, InputError
-from autolaunch.job import Job
+from autolaunch.core import own_errors, text
+from autolaunch.core.failure import ConfigError, Exit, InputError
+from autolaunch.discovery.job import Job
+from autolaunch.engines import command_text
+from autolaunch.integrations.systemd import notify
 from autolaunch.process import procfs
 from autolaunch.process.control import Control
-from autolaunch.running import supervise
-from autolaunch.systemd import notify
+from autolaunch.supervisor.assembly import supervise
 
 _DESCRIPTION = "Start vLLM or SGLang, repair its settings until it serves, and stay in front of it."
 _EPILOG = """\
@@ -84,7 +84,7 @@ def _supervise(job: Job, control: Control) -> int:
 def _secrets(command: Sequence[str]) -> list[str]:
     """If not even these can be told, any long word of the command may be one."""
     try:
-        return list(display.secrets(command))
+        return list(command_text.secrets(command))
     except Exception:
         return [word.rpartition("=")[2] for word in command]
 

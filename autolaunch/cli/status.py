@@ -8,11 +8,11 @@ from typing import Any
 import psutil
 
 from autolaunch.cli import output, parser
-from autolaunch.engines import display
-from autolaunch.failure import Exit, UsageError
-from autolaunch.host import container, gpus
+from autolaunch.core.failure import Exit, UsageError
+from autolaunch.core.units import size
+from autolaunch.engines import command_text
+from autolaunch.host import gpus, namespaces
 from autolaunch.state import history, location, privacy, records
-from autolaunch.units import size
 
 _FAILURES_SHOWN = 5
 
@@ -50,7 +50,10 @@ def main(words: Sequence[str]) -> int:
         others = f" and {len(closed) - 1} more" if closed[1:] else ""
         output.complain(f"warning: {closed[0]}{others} cannot be read: {advice}")
     # The first release stored secrets that it did not recognise.
-    data, events = display.scrubbed(data), display.scrubbed(events if parsed.history else [])
+    data, events = (
+        command_text.scrubbed(data),
+        command_text.scrubbed(events if parsed.history else []),
+    )
     if parsed.json:
         output.show_json(data | ({"history": events} if parsed.history else {}))
     elif parsed.history:
@@ -70,7 +73,7 @@ def _with_memory(notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
                     resident += process.memory_info().rss
                     pids.add(process.pid)
         held = [held for card in cards for pid, held in card.holders if pid in pids]
-        known = held and container.has_host_pids()
+        known = held and namespaces.has_host_pids()
         note |= {"host_bytes": resident, "gpu_bytes": sum(held) if known else None}
     return notes
 

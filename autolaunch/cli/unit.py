@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from autolaunch.cli import output, parser
-from autolaunch.failure import Exit
+from autolaunch.core.failure import Exit
+from autolaunch.discovery.job import Job
 from autolaunch.host import installation
-from autolaunch.job import Job
-from autolaunch.systemd.unit import Unit
+from autolaunch.integrations.systemd.unit import Unit
 
 
 def main(words: Sequence[str]) -> int:

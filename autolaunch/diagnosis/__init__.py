@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from autolaunch import profile
+from autolaunch import profiles
+from autolaunch.core.failure import UsageError
 from autolaunch.diagnosis import advice, last_launch, remarks, rules
-from autolaunch.failure import UsageError
 
 CHUNK_BYTES = 256 << 10
 _SIGNS_ENOUGH = 50
@@ -24,7 +24,7 @@ class Diagnosis:
 
 def diagnose(chunks: Iterable[bytes], engine: str | None = None) -> Diagnosis:
     """The failure of the last launch in a saved log."""
-    names = profile.engine_names()
+    names = profiles.engine_names()
     if engine not in (None, *names):
         raise UsageError(f"no engine is named {engine!r}; the names are {', '.join(names)}")
     # Repeats only tell a slow launch from a hung one, and a log can consist of nothing else.
@@ -55,6 +55,6 @@ def _counting(chunks: Iterable[bytes], names: list[str], signs: Counter[str]) ->
         if signs.total() < _SIGNS_ENOUGH:
             sample = chunk.replace(b"\0", b"")
             for name in names:
-                words = profile.engine(name).data["signs"]
+                words = profiles.engine(name).data["signs"]
                 signs[name] += sum(sample.count(word.encode()) for word in words)
         yield chunk

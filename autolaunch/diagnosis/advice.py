@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Iterable
 
-from autolaunch import profile, text
-from autolaunch.failure import CAUSES, Failure
-from autolaunch.units import size
+from autolaunch import profiles
+from autolaunch.core import text
+from autolaunch.core.failure import CAUSES, Failure
+from autolaunch.core.units import size
 
 _PLAIN = {
     "fraction": "the memory fraction",
@@ -29,7 +30,7 @@ def summary(failure: Failure, engine: str | None) -> str:
     for name, words in _FIGURES.get(failure.cause, {}).items():
         if name in n:
             figures.append(words.format(size(n[name]) if "_bytes" in name else f"{n[name]:,.0f}"))
-    own = profile.engine(engine).data.get("summaries", {}) if engine else {}
+    own = profiles.engine(engine).data.get("summaries", {}) if engine else {}
     cause: str = own.get(failure.cause, CAUSES[failure.cause].summary)
     return cause + (f" ({', '.join(figures)})" if figures else "")
 
@@ -58,11 +59,11 @@ def evidence(failure: Failure, secrets: Iterable[str] = ()) -> list[str]:
 
 def advice(failure: Failure | None, engine: str | None) -> str:
     cause = failure.cause if failure else "none"
-    own = profile.engine(engine).data.get("advice", {}) if engine else {}
+    own = profiles.engine(engine).data.get("advice", {}) if engine else {}
     words = (
-        (failure and failure.advice) or own.get(cause) or profile.read("common")["advice"][cause]
+        (failure and failure.advice) or own.get(cause) or profiles.read("common")["advice"][cause]
     )
-    flags = profile.engine(engine).flags if engine else {}
+    flags = profiles.engine(engine).flags if engine else {}
     targets = _targets(failure) if failure else {}
 
     def name(match: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 
-from autolaunch.units import GIB, KIB, MIB, TIB
+from autolaunch.core.units import GIB, KIB, MIB, TIB
 
 _UNITS = {"bytes": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB, "TiB": TIB}
 _SUFFIXES = {"gib": GIB, "mib": MIB}

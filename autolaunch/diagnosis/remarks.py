@@ -4,15 +4,15 @@ import math
 import re
 from collections.abc import Mapping
 
-from autolaunch import profile
-from autolaunch.units import size
+from autolaunch import profiles
+from autolaunch.core.units import size
 
 
 def remarks(engine: str | None, measured: Mapping[str, float]) -> list[str]:
     """A remark is made if the log gave every figure that it names, and its `when` too."""
     figures = {name: _spelled(name, value) for name, value in _with_facts(measured).items()}
     found = []
-    for remark in profile.engine(engine).data.get("remarks", ()) if engine else ():
+    for remark in profiles.engine(engine).data.get("remarks", ()) if engine else ():
         names = {remark["when"], *re.findall(r"\{(\w+)\}", remark["say"])}
         if names <= figures.keys():
             found.append(re.sub(r"\{(\w+)\}", lambda match: figures[match[1]], remark["say"]))

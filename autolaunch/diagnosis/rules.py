@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from autolaunch import profile
+from autolaunch import profiles
 
 LISTS = (
     "quotes",
@@ -60,7 +60,7 @@ Index = Mapping[bytes, list[Rule]]
 def index(*engines: str) -> Index:
     """An engine's own rules come before the common ones, and so win on a line that both match."""
     found: dict[bytes, list[Rule]] = {}
-    sources = [*(profile.engine(name).data for name in engines), profile.read("common")]
+    sources = [*(profiles.engine(name).data for name in engines), profiles.read("common")]
     entries = (entry for source in sources for entry in _entries(source))
     for order, (section, name, entry) in enumerate(entries):
         fields = dict(entry) if isinstance(entry, dict) else {"text": entry}

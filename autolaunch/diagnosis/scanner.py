@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, field, replace
 
+from autolaunch.core.failure import CAUSES, Failure
 from autolaunch.diagnosis import lines, measurements, search
 from autolaunch.diagnosis.rules import Index, Rule
-from autolaunch.failure import CAUSES, Failure
 
 _OOM_BY_PHASE = {
     "config": "free_memory_short",

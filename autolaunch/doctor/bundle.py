@@ -11,12 +11,12 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from autolaunch import ask, text
+from autolaunch.core import blocking, text
+from autolaunch.core.failure import UsageError
+from autolaunch.core.units import MIB
 from autolaunch.doctor import examination, views
 from autolaunch.doctor.examination import Examination
-from autolaunch.engines import display
-from autolaunch.failure import UsageError
-from autolaunch.units import MIB
+from autolaunch.engines import command_text
 
 _RELEVANT = re.compile(
     r"(?:AUTOLAUNCH|CUDA|NVIDIA|NCCL|GLOO|RCCL|HIP|ROCR|ROCM|HSA|VLLM|SGL|SGLANG|TRTLLM|TLLM|LLAMA"
@@ -39,15 +39,15 @@ def write(path: str, exam: Examination, state_folder: Path) -> list[str]:
     members = {
         "doctor.txt": "".join(f"{text.printable(line)}\n" for line in views.lines(exam)),
         "doctor.json": json.dumps(views.as_json(exam), indent=2),
-        "environment.json": json.dumps(display.scrubbed(variables, secrets), indent=2),
+        "environment.json": json.dumps(command_text.scrubbed(variables, secrets), indent=2),
     }
     if exam.job and (config := exam.job.engine.model.config):
         with contextlib.suppress(RecursionError):
-            members["config.json"] = json.dumps(display.scrubbed(config, secrets), indent=2)
+            members["config.json"] = json.dumps(command_text.scrubbed(config, secrets), indent=2)
     with contextlib.suppress(OSError):
-        members |= ask.within(examination.TIMEOUT_S, lambda: _history(state_folder, secrets))
+        members |= blocking.within(examination.TIMEOUT_S, lambda: _history(state_folder, secrets))
     try:
-        ask.within(examination.TIMEOUT_S, lambda: _save(path, members))
+        blocking.within(examination.TIMEOUT_S, lambda: _save(path, members))
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or 'no answer'}") from None
     return list(members)
@@ -66,7 +66,7 @@ def _history(folder: Path, secrets: Sequence[str]) -> dict[str, str]:
 
 def _scrubbed_line(line: str, secrets: Sequence[str]) -> str:
     try:
-        return json.dumps(display.scrubbed(json.loads(line), secrets))
+        return json.dumps(command_text.scrubbed(json.loads(line), secrets))
     except (ValueError, RecursionError):
         return text.printable(text.mask(line, secrets))
 

@@ -4,11 +4,11 @@ import concurrent.futures
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from autolaunch import ask, text
+from autolaunch.core import blocking, text
+from autolaunch.discovery.job import Job
 from autolaunch.doctor import cuda, model, ranks
 from autolaunch.host import health
 from autolaunch.host.health import Finding
-from autolaunch.job import Job
 
 __all__ = ["Check", "Finding", "masked", "quick", "run"]
 
@@ -63,4 +63,4 @@ def masked(findings: Iterable[Finding], secrets: Sequence[str]) -> list[Finding]
 
 
 def _start(check: Check) -> concurrent.futures.Future[list[Finding]]:
-    return ask.in_background(lambda: list(check()))
+    return blocking.in_background(lambda: list(check()))

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from autolaunch import ask
+from autolaunch.core import blocking
+from autolaunch.discovery.job import Job
 from autolaunch.host import torch_files
 from autolaunch.host.gpus import Gpu
 from autolaunch.host.health import Finding, Level
-from autolaunch.job import Job
 
 Pair = torch_files.Pair
 Torch = torch_files.Torch
@@ -32,7 +32,7 @@ def torch_of(job: Job, *, ask_python: bool) -> Torch | None:
         return None
     if not ask_python:
         return torch_files.read(torch_files.usual_folder(job.python))
-    answer = ask.program([job.python, "-c", _WHERE_IS_TORCH], job.command.env, _TIMEOUT_S)
+    answer = blocking.program([job.python, "-c", _WHERE_IS_TORCH], job.command.env, _TIMEOUT_S)
     return torch_files.read(Path(answer) if isinstance(answer, str) else None)
 
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from autolaunch.discovery.job import Job
 from autolaunch.host import amd, gpus, health
 from autolaunch.host.gpus import Gpu
 from autolaunch.host.health import Finding, Level
-from autolaunch.job import Job
 
 KERNEL_LOG = "/dev/kmsg"
 KERNEL_MODULE = "/proc/driver/nvidia"

@@ -9,17 +9,17 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
-from autolaunch import ask
+from autolaunch.core import blocking
+from autolaunch.core.failure import ConfigError
+from autolaunch.core.options import Options
+from autolaunch.core.units import GIB, size
+from autolaunch.discovery.job import Job
 from autolaunch.doctor import checks, cuda, devices, model, ranks
 from autolaunch.doctor.checks import Check, Finding
-from autolaunch.engines import display
-from autolaunch.failure import ConfigError
+from autolaunch.engines import command_text
 from autolaunch.host import gpus, installation, ports
 from autolaunch.host.gpus import Gpu
-from autolaunch.job import Job
 from autolaunch.models import caches
-from autolaunch.options import Options
-from autolaunch.units import GIB, size
 
 TIMEOUT_S = 30
 
@@ -56,7 +56,9 @@ def examine(
     argv: Sequence[str], env: Mapping[str, str], options: Options, checksums: bool = False
 ) -> Examination:
     """Raises UsageError for a command that is no engine's."""
-    exam = Examination(argv, env, [*display.secrets(argv), *display.secrets_in_variables(env)])
+    exam = Examination(
+        argv, env, [*command_text.secrets(argv), *command_text.secrets_in_variables(env)]
+    )
     if argv:
         _read_command(exam, options)
     job = exam.job
@@ -87,7 +89,7 @@ def _read_command(exam: Examination, options: Options) -> None:
         return job, cuda.torch_of(job, ask_python=True)
 
     try:
-        exam.job, exam.torch = ask.within(TIMEOUT_S, read)
+        exam.job, exam.torch = blocking.within(TIMEOUT_S, read)
         exam.env = exam.job.command.env
     except ConfigError as error:
         fix = "Correct the file: the engine cannot read it either."

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autolaunch import ask
+from autolaunch.core import blocking
+from autolaunch.core.units import size
+from autolaunch.discovery.job import Job
 from autolaunch.doctor import shards
 from autolaunch.host.health import Finding, Level
-from autolaunch.job import Job
 from autolaunch.models import caches, weights
 from autolaunch.models import files as model_files
 from autolaunch.models.files import Source
-from autolaunch.units import size
 
 _READS_THE_USUAL_FILES = (None, "auto", "hf", "safetensors", "fastsafetensors", "gguf")
 _TOKENIZER = re.compile(r"tokenizer\.json|tekken\.json|vocab\..*|.*\.(?:model(?:\.v\w+)?|tiktoken)")
@@ -111,7 +111,7 @@ def checksums(job: Job) -> Iterator[Finding]:
             return "", []
         return place.fix, list(filter(os.path.exists, _weight_files(place.path)))
 
-    fix, found = ask.within(_TIMEOUT_S, present)
+    fix, found = blocking.within(_TIMEOUT_S, present)
     matches = {file: shards.matches_download(file) for file in found}
     for file in (file for file, match in matches.items() if match is False):
         yield Finding("fault", f"{file} differs from its checksum on the hub", fix, "model_load")

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 import psutil
 import pynvml
 
+from autolaunch.core.units import GIB, size
+from autolaunch.discovery.job import Job
 from autolaunch.host import gpus
 from autolaunch.host.gpus import Gpu
 from autolaunch.host.health import Finding
-from autolaunch.job import Job
-from autolaunch.units import GIB, size
 
 SHM = "/dev/shm"
 _ENOUGH_SHM_BYTES = GIB

@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from autolaunch import ask
-from autolaunch.units import MIB
+from autolaunch.core import blocking
+from autolaunch.core.units import MIB
 
 _LARGEST_HEADER_BYTES = 100_000_000  # the safetensors library's own limit
 _NUMBERED = re.compile(r"(.+-)(\d{5})(-of-(\d{5})\.(?:safetensors|gguf|bin))")
@@ -60,17 +60,17 @@ def damage(path: Path) -> str | None:
 
 def matches_download(path: Path) -> bool | None:
     """None where no checksum was kept. However long it takes, a read that stalls raises."""
-    expected = ask.within(_STALL_S, lambda: _recorded_digest(path))
+    expected = blocking.within(_STALL_S, lambda: _recorded_digest(path))
     if expected is None:
         return None
     # Unbuffered: closing a buffered file would wait for the read that is stuck.
-    with ask.within(_STALL_S, lambda: path.open("rb", buffering=0)) as file:
-        size_bytes = ask.within(_STALL_S, lambda: os.fstat(file.fileno()).st_size)
+    with blocking.within(_STALL_S, lambda: path.open("rb", buffering=0)) as file:
+        size_bytes = blocking.within(_STALL_S, lambda: os.fstat(file.fileno()).st_size)
         # The hub names a large file by its SHA-256, and a small one as Git does.
         digest = (
             hashlib.sha256() if len(expected) == 64 else hashlib.sha1(b"blob %d\0" % size_bytes)
         )
-        while chunk := ask.within(_STALL_S, lambda: file.read(_CHUNK_BYTES)):
+        while chunk := blocking.within(_STALL_S, lambda: file.read(_CHUNK_BYTES)):
             digest.update(chunk)
     return digest.hexdigest() == expected
 

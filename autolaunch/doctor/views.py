@@ -5,13 +5,13 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from autolaunch import text
+from autolaunch.core import text
+from autolaunch.core.units import GIB, size
 from autolaunch.doctor.cuda import dotted
 from autolaunch.doctor.examination import Examination
-from autolaunch.engines import display
-from autolaunch.host import container
+from autolaunch.engines import command_text
+from autolaunch.host import namespaces
 from autolaunch.host.gpus import Gpu
-from autolaunch.units import GIB, size
 
 _COLUMNS = 80
 _NAME_COLUMNS = 44
@@ -41,13 +41,13 @@ def as_json(exam: Examination) -> Any:
         "findings": [dataclasses.asdict(one) for one in exam.findings],
         "gpus": [_card(card, exam) for card in exam.cards],
         "versions": exam.versions(),
-        "command": display.masked(exam.argv),
+        "command": command_text.masked(exam.argv),
     }
-    return display.scrubbed(document, secrets(exam))
+    return command_text.scrubbed(document, secrets(exam))
 
 
 def secrets(exam: Examination) -> list[str]:
-    return [*exam.secrets, *display.secrets_in_variables(exam.env)]
+    return [*exam.secrets, *command_text.secrets_in_variables(exam.env)]
 
 
 def _card(card: Gpu, exam: Examination) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def _card(card: Gpu, exam: Examination) -> dict[str, Any]:
         "selected": _is_selected(card, exam),
         "slices": [_card(one, exam) for one in card.slices],
         "holders": [
-            {"pid": pid, "name": container.gpu_holder_name(pid), "bytes": n}
+            {"pid": pid, "name": namespaces.gpu_holder_name(pid), "bytes": n}
             for pid, n in card.holders
         ],
     }
@@ -82,7 +82,7 @@ def _table(exam: Examination) -> Iterator[str]:
             yield "        shares the host's memory"
         for pid, held_bytes in () if card.slices else card.holders:
             held = size(held_bytes) if held_bytes else "an unknown amount"
-            name = container.gpu_holder_name(pid) or "not visible from here"
+            name = namespaces.gpu_holder_name(pid) or "not visible from here"
             yield f"        pid {pid} ({name}) holds {held}"
     notes = [f"* {'used by this command' if exam.job else 'visible'}"] if exam.used else []
     first = exam.cards[0]

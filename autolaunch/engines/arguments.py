@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from autolaunch import versions
+from autolaunch.core import versions
+from autolaunch.core.settings import AUTO
+from autolaunch.core.versions import Version
 from autolaunch.engines import config_file
 from autolaunch.engines.recognise import Command
-from autolaunch.profile import Flag, Profile
-from autolaunch.settings import AUTO
-from autolaunch.versions import Version
+from autolaunch.profiles import Flag, Profile
 
 _DEEPEST_KEY = 100
 _NEGATIVE_NUMBER = re.compile(r"-\d+(?:\.\d*)?|-\.\d+")

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from autolaunch import yaml_file
-from autolaunch.failure import ConfigError
-from autolaunch.yaml_file import Loader
+from autolaunch.core import yaml_file
+from autolaunch.core.failure import ConfigError
+from autolaunch.core.yaml_file import Loader
 
 _LARGEST_KIB = 1024
 

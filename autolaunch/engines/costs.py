@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from autolaunch.core.settings import Device, Settings
+from autolaunch.core.units import GIB, MIB
 from autolaunch.models.shape import Model, Shape
-from autolaunch.settings import Device, Settings
-from autolaunch.units import GIB, MIB
 
 if TYPE_CHECKING:
     from autolaunch.engines.engine import Engine

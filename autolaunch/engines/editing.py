@@ -1,9 +1,9 @@
 """Writes changed settings into an engine's command line and variables."""
 
+from autolaunch.core.settings import AUTO, Values
+from autolaunch.core.versions import Version
 from autolaunch.engines.arguments import Arguments
 from autolaunch.engines.recognise import Command
-from autolaunch.settings import AUTO, Values
-from autolaunch.versions import Version
 
 
 def edit(

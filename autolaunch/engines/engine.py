@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from autolaunch import versions
-from autolaunch.engines import arguments, costs, display, editing, understanding
+from autolaunch.core import versions
+from autolaunch.core.settings import AUTO, SETTINGS, Device, Endpoint, Estimate, Settings, Values
+from autolaunch.engines import arguments, command_text, costs, editing, understanding
 from autolaunch.engines.recognise import Command
 from autolaunch.models.files import Source
 from autolaunch.models.shape import Model
-from autolaunch.profile import Profile
-from autolaunch.settings import AUTO, SETTINGS, Device, Endpoint, Estimate, Settings, Values
+from autolaunch.profiles import Profile
 
 _PLAIN_LOADERS = (None, "auto", "hf", "safetensors", "pt", "fastsafetensors", "runai_streamer")
 _FOUR_BITS = re.compile(r"(?i)fp4|int4|w4|bits\W{1,4}4")
@@ -314,11 +314,11 @@ class Engine(abc.ABC):
         return []
 
     def secrets(self) -> list[str]:
-        found = list(display.secrets(self.command.argv))
+        found = list(command_text.secrets(self.command.argv))
         for key, flag in self.profile.flags.items():
             if flag.secret and (value := self.typed.get(key)):
                 found += value if isinstance(value, list) else [value]
-        return [*found, *display.secrets_in_variables(self.command.env)]
+        return [*found, *command_text.secrets_in_variables(self.command.env)]
 
     def token_bytes(self, settings: Settings) -> float | None:
         """What one token takes of the pool, on one device."""

@@ -11,12 +11,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from autolaunch.core.settings import Endpoint, Estimate, Settings, Values
+from autolaunch.core.units import GIB, MIB, size
 from autolaunch.engines import costs
 from autolaunch.engines.engine import Engine, Placement
 from autolaunch.models import gguf_model, shape
 from autolaunch.models.files import Source
-from autolaunch.settings import Endpoint, Estimate, Settings, Values
-from autolaunch.units import GIB, MIB, size
 
 _CELL_STEP = 256
 _ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "q8_0": 34 / 32, "q5_1": 24 / 32}

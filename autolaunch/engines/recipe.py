@@ -2,8 +2,8 @@
 
 import shlex
 
-from autolaunch import ask
-from autolaunch.engines import display
+from autolaunch.core import blocking
+from autolaunch.engines import command_text
 from autolaunch.engines.recognise import Command
 
 _TIMEOUT_S = 120  # it imports the engine and torch first
@@ -14,7 +14,7 @@ def written_out(command: Command) -> list[str] | None:
 
     With --dry-run it prints `NAME=value ... sglang serve FLAGS`, over several lines.
     """
-    printed = ask.output([*command.argv, "--dry-run"], command.outer_env, _TIMEOUT_S) or ""
+    printed = blocking.output([*command.argv, "--dry-run"], command.outer_env, _TIMEOUT_S) or ""
     usual = command.profile.data["programs"][0].split()
     lines = [line for line in printed.splitlines() if not line.lstrip().startswith("#")]
     for line in reversed("\n".join(lines).replace("\\\n", " ").splitlines()):
@@ -22,7 +22,7 @@ def written_out(command: Command) -> list[str] | None:
             words = shlex.split(line)
         except ValueError:  # a line of its log
             continue
-        first = next((at for at, w in enumerate(words) if not display.ASSIGNMENT.match(w)), 0)
+        first = next((at for at, w in enumerate(words) if not command_text.ASSIGNMENT.match(w)), 0)
         if words[first : first + len(usual)] == usual:
             return _with_recipe(command, words[:first], words[first + len(usual) :])
     return None

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from autolaunch import profile
-from autolaunch.engines import display
-from autolaunch.failure import UsageError
+from autolaunch import profiles
+from autolaunch.core.failure import UsageError
+from autolaunch.engines import command_text
 from autolaunch.host.installation import PYTHON
-from autolaunch.profile import Profile
+from autolaunch.profiles import Profile
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "su", "tmux", "screen"}
 _ELSEWHERE = {
@@ -49,25 +49,27 @@ def recognise(argv: Sequence[str], env: Mapping[str, str], engine: str | None = 
         raise UsageError("no command was given. Try: autolaunch vllm serve MODEL")
     if any("\0" in word for word in argv):
         raise UsageError("the command holds a NUL character")
-    if display.ASSIGNMENT.match(argv[0]):
+    if command_text.ASSIGNMENT.match(argv[0]):
         raise UsageError(
             "variables go before autolaunch, or after `env`: "
-            + display.pasteable(["autolaunch", "env", *argv])
+            + command_text.pasteable(["autolaunch", "env", *argv])
         )
-    found = find(argv, [engine] if engine else profile.likely_engines(argv))
+    found = find(argv, [engine] if engine else profiles.likely_engines(argv))
     _refuse_if_hidden(argv, found[1] if found else None)
     if found is None and engine:
-        found = _custom_entry_point(argv, profile.engine(engine))
+        found = _custom_entry_point(argv, profiles.engine(engine))
     if found is None:
-        forms = ", ".join(f"`{_usual_form(profile.engine(n))}`" for n in profile.engine_names())
+        forms = ", ".join(f"`{_usual_form(profiles.engine(n))}`" for n in profiles.engine_names())
         raise UsageError(
-            f"no known engine is in this command: {display.pasteable(argv)}\n"
+            f"no known engine is in this command: {command_text.pasteable(argv)}\n"
             f"The known forms are {forms}. In a script, put autolaunch before the engine's own "
             "line; for a program that takes an engine's flags, name that engine with --engine."
         )
     known, program, start = found
     inner_env, cwd = _apply_env(argv[:program], env)
-    words = [w for w in argv[:program] if not (w.startswith("-") or display.ASSIGNMENT.match(w))]
+    words = [
+        w for w in argv[:program] if not (w.startswith("-") or command_text.ASSIGNMENT.match(w))
+    ]
     launchers = {PurePath(w).name for w in words if re.fullmatch(r"[^=]*[a-z]{2}", w)}
     transparent = not (launchers - _TRANSPARENT - {PurePath(cwd).name})
     return Command(known, argv, program, start, env, inner_env, cwd, transparent)
@@ -75,7 +77,7 @@ def recognise(argv: Sequence[str], env: Mapping[str, str], engine: str | None = 
 
 def find(argv: Sequence[str], names: Sequence[str]) -> tuple[Profile, int, int] | None:
     """The engine, the index of its program and the index of its first argument."""
-    for known in map(profile.engine, names):
+    for known in map(profiles.engine, names):
         for at, word in enumerate(argv):
             for first, *rest in map(str.split, known.data["programs"]):
                 if PurePath(word).name == first and list(argv[at + 1 :][: len(rest)]) == rest:
@@ -130,7 +132,7 @@ def _refuse_if_hidden(argv: Sequence[str], program: int | None) -> None:
         else:
             inside = [_with_autolaunch(word) for word in argv]
         hint = (
-            f"Put autolaunch inside it: {display.pasteable(inside)}"
+            f"Put autolaunch inside it: {command_text.pasteable(inside)}"
             if inside != list(argv)
             else "Put autolaunch inside it, directly before the engine's own command."
         )
@@ -140,7 +142,7 @@ def _refuse_if_hidden(argv: Sequence[str], program: int | None) -> None:
 def offset_in(script: str) -> int | None:
     """Where the engine's command starts in a shell's script."""
     words = list(re.finditer(r"[^\s;&|()]+", script))
-    found = find([word[0] for word in words], profile.engine_names())
+    found = find([word[0] for word in words], profiles.engine_names())
     return words[found[1]].start() if found else None
 
 
@@ -162,7 +164,7 @@ def _apply_env(prefix: Sequence[str], outer: Mapping[str, str]) -> tuple[dict[st
             inside = True
         elif option == "--directory" or (inside and option in ("-C", "--chdir")):
             cwd = os.path.join(cwd, value or next(words, "."))
-        elif inside and display.ASSIGNMENT.match(word):
+        elif inside and command_text.ASSIGNMENT.match(word):
             env[option] = value
         elif inside and word in ("-", "-i", "--ignore-environment"):
             env.clear()

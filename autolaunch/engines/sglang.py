@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from autolaunch.core.settings import Endpoint, Estimate, Settings, Values
+from autolaunch.core.units import GIB, MIB
 from autolaunch.engines import arguments, costs
 from autolaunch.engines.engine import Engine, Placement
 from autolaunch.models import shape
-from autolaunch.settings import Endpoint, Estimate, Settings, Values
-from autolaunch.units import GIB, MIB
 
 _LENGTH_KEYS = (
     *("max_sequence_length", "seq_length", "max_seq_len"),

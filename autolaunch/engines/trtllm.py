@@ -17,15 +17,15 @@ from typing import Any
 
 import yaml
 
-from autolaunch import profile
+from autolaunch import profiles
+from autolaunch.core.failure import ConfigError, UsageError
+from autolaunch.core.settings import Endpoint, Estimate, Settings, Values
+from autolaunch.core.units import MIB
 from autolaunch.engines import arguments as reading
 from autolaunch.engines import config_file, costs, understanding
 from autolaunch.engines.engine import Engine, Placement
 from autolaunch.engines.recognise import Command
-from autolaunch.failure import ConfigError, UsageError
 from autolaunch.models import shape
-from autolaunch.settings import Endpoint, Estimate, Settings, Values
-from autolaunch.units import MIB
 
 _ONLY_IN_THE_FILE = ("graph_size", "eager", "chunked_prefill", "kv_dtype")
 _OTHER_SUBCOMMANDS = ("disaggregated", "disaggregated_mpi_worker", "mm_embedding_serve")
@@ -58,7 +58,7 @@ class Trtllm(Engine):
 
     @property
     def unknown_words(self) -> tuple[str, ...]:
-        path, known = self.typed.get("config"), profile.read("understood/trtllm")["config"]
+        path, known = self.typed.get("config"), profiles.read("understood/trtllm")["config"]
         in_file = understanding.unknown_keys(path or "", self._config(path), known)
         return (*super().unknown_words, *in_file)
 

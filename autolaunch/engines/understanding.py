@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from autolaunch import profile, versions
+from autolaunch import profiles
+from autolaunch.core import versions
 from autolaunch.engines import arguments
 from autolaunch.engines.recognise import Command
 from autolaunch.models.shape import Model
@@ -22,7 +23,7 @@ _GENERATING_CLASS = re.compile(r"(.+)(?:For(?:CausalLM|ConditionalGeneration)|LM
 @functools.lru_cache(maxsize=8)
 def unknown_words(command: Command, version: versions.Version | None) -> tuple[str, ...]:
     """The flags, values and engine variables whose effect on memory is not known."""
-    lists = profile.read(f"understood/{command.profile.name}")
+    lists = profiles.read(f"understood/{command.profile.name}")
     parsed = arguments.parse(command, version)
     return (
         *_in_flags(command.profile, parsed, lists["flags"]),
@@ -50,7 +51,7 @@ def unknown_keys(name: str, value: Any, known: Any) -> Iterator[str]:
 
 def unknown_family(model: Model, is_gguf: bool) -> str | None:
     """A class of another name may load the same config in its own way, so both must be known."""
-    families = profile.read("families")
+    families = profiles.read("families")
     lists = [families["gguf"]] if is_gguf else families["transformers"].values()
     known = _plain_names(*lists)
     model_type, classes = model.config.get("model_type"), model.config.get("architectures")
@@ -69,12 +70,12 @@ def is_exactly_modelled(model: Model) -> bool:
     name = model.config.get("model_type") or (
         _family_of_class(classes[0]) if classes and isinstance(classes, list) else ""
     )
-    exact = _plain_names(profile.read("families")["transformers"]["exact"])
+    exact = _plain_names(profiles.read("families")["transformers"]["exact"])
     return _plain(name) in exact and not model.multimodal
 
 
 def _in_flags(
-    known: profile.Profile, parsed: arguments.Arguments, lists: Mapping[str, Any]
+    known: profiles.Profile, parsed: arguments.Arguments, lists: Mapping[str, Any]
 ) -> Iterator[str]:
     restricted = lists["some_values"]
     for key in parsed.invalid:
@@ -89,7 +90,7 @@ def _in_flags(
             yield f"the flag {_shortened(name)}"
 
 
-def _is_switched_off(name: str, known: profile.Profile, lists: Mapping[str, Any]) -> bool:
+def _is_switched_off(name: str, known: profiles.Profile, lists: Mapping[str, Any]) -> bool:
     """By `--no-NAME`, which is also how `NAME: false` in a config file is read."""
     positive = "--" + name.removeprefix("--no-")
     is_known = positive in lists["any_value"] or arguments.resolve(positive, known, None)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from autolaunch.core.settings import Endpoint, Estimate, Settings, Values
+from autolaunch.core.units import GIB
 from autolaunch.engines import arguments, costs, editing
 from autolaunch.engines.engine import Engine, Placement
 from autolaunch.models import shape
 from autolaunch.models.files import Source
-from autolaunch.settings import Endpoint, Estimate, Settings, Values
-from autolaunch.units import GIB
 
 _LENGTH_KEYS = (
     *("max_position_embeddings", "n_positions", "max_seq_len", "seq_length"),

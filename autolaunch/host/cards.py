@@ -2,10 +2,11 @@
 
 import re
 
-from autolaunch import profile, versions
-from autolaunch.failure import UsageError
+from autolaunch import profiles
+from autolaunch.core import versions
+from autolaunch.core.failure import UsageError
+from autolaunch.core.units import GIB
 from autolaunch.host.gpus import Gpu
-from autolaunch.units import GIB
 
 _NOISE = re.compile(
     r"nvidia|geforce|tesla|amd|instinct|rtx|sxm\d?|pci-?e|hbm\de?|oam|blackwell|server|workstation"
@@ -18,7 +19,7 @@ _COUNTED = re.compile(
 
 def lookup(spelling: str) -> list[Gpu]:
     """`L4`, `8xH100`, `A100-SXM4-80GB:2`."""
-    cards, count, name = profile.read("gpus")["cards"], "1", spelling.strip()[:200]
+    cards, count, name = profiles.read("gpus")["cards"], "1", spelling.strip()[:200]
     if not _find(name) and (match := _COUNTED.fullmatch(name)):
         count, name = match[1] or match[4], match[2] or match[3]
     if not (known := _find(name)) or not int(count):
@@ -41,7 +42,7 @@ def _key(name: str) -> str:
 
 
 def _find(name: str) -> str | None:
-    for known, card in profile.read("gpus")["cards"].items():
+    for known, card in profiles.read("gpus")["cards"].items():
         for alias in (known, *card.get("aliases", ())):
             if _key(name) in (_key(alias), f"{_key(alias)}{card.get('gb')}"):
                 return str(known)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from autolaunch.core.settings import Device
 from autolaunch.host.gpus import Gpu
-from autolaunch.settings import Device
 
 
 def pooled(cards: Sequence[Gpu]) -> Device:

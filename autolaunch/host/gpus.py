@@ -9,7 +9,7 @@ from typing import Any
 
 import pynvml
 
-from autolaunch import ask
+from autolaunch.core import blocking
 from autolaunch.host import amd, memory
 
 TIMEOUT_S = 20
@@ -69,7 +69,7 @@ def installed(platform: str | None = None) -> list[Gpu] | None:
 def read(platform: str | None = None) -> list[Gpu] | None:
     """As `installed`, but a driver that fails raises DriverError, or TimeoutError."""
     try:
-        return ask.within(TIMEOUT_S, lambda: _read_all(platform))
+        return blocking.within(TIMEOUT_S, lambda: _read_all(platform))
     except (DriverError, TimeoutError):
         raise
     except Exception as error:

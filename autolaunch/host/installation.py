@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autolaunch import ask
+from autolaunch.core import blocking
 from autolaunch.host import torch_files
 
 PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
@@ -60,7 +60,7 @@ def inspect(
     python = _interpreter(program, env, cwd) if distributions else None
     answer = python and (
         _in_environment(python, distributions, env)
-        or ask.program([python, "-c", _QUESTION, *distributions], env, _TIMEOUT_S)
+        or blocking.program([python, "-c", _QUESTION, *distributions], env, _TIMEOUT_S)
     )
     found = {k: v for k, v in answer.items() if v} if isinstance(answer, dict) else {}
     cpu_build = any(name.endswith("-cpu") or "cpu" in version for name, version in found.items())

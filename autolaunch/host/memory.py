@@ -4,7 +4,7 @@ import contextlib
 import resource
 from pathlib import Path
 
-from autolaunch.settings import Device
+from autolaunch.core.settings import Device
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 # The limit, the use, and the keys of memory.stat that count reclaimable cache: version 2, then 1.

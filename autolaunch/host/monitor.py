@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from autolaunch import ask
+from autolaunch.core import blocking
 from autolaunch.host.gpus import Gpu
 from autolaunch.host.health import Finding, Reader
 
@@ -51,11 +51,11 @@ class Monitor:
             self._reader.close()
 
         with contextlib.suppress(TimeoutError):
-            ask.within(_WAIT_S, release)
+            blocking.within(_WAIT_S, release)
 
     def _ask(self) -> None:
         """One question at a time, so that a wedged driver holds one thread and no more."""
-        self._question = ask.in_background(self._reader.read)
+        self._question = blocking.in_background(self._reader.read)
         self._asked_at, self._said_silent = time.monotonic(), False
 
     def _answered(self) -> bool:

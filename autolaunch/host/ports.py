@@ -8,7 +8,7 @@ import struct
 
 import psutil
 
-from autolaunch.settings import Endpoint
+from autolaunch.core.settings import Endpoint
 
 _EVERYWHERE = ("", "0.0.0.0", "::")
 

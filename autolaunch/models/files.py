@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from autolaunch import ask
-from autolaunch.folders import IMPORT_ROOT
+from autolaunch.core import blocking
+from autolaunch.core.folders import IMPORT_ROOT
+from autolaunch.core.units import KIB, MIB, size
 from autolaunch.models import caches, gguf_model, shape, stored, weights
 from autolaunch.models.shape import Config, Model
-from autolaunch.units import KIB, MIB, size
 
 TIMEOUT_S = 6
 _LARGEST_JSON_BYTES = 64 * MIB
@@ -41,7 +41,7 @@ class Unreadable(Exception):
 def read(source: Source) -> Model:
     """Never raises: a model that cannot be read says why, and the launch goes on without it."""
     try:
-        return ask.within(
+        return blocking.within(
             TIMEOUT_S + 1, lambda: _read(source) if source.gguf is None else _read_gguf(source)
         )
     except TimeoutError:
@@ -174,7 +174,7 @@ def _ask_hub(source: Source) -> dict[str, Any]:
         raise Unreadable("it is not in the cache, and the hub is set offline")
     request = json.dumps({"name": source.name, "revision": source.revision, "token": source.token})
     code = "import sys; sys.path[0] = sys.argv[1]; from autolaunch.models.hub import main; main()"
-    answer = ask.program([sys.executable, "-c", code, IMPORT_ROOT], env, TIMEOUT_S, request)
+    answer = blocking.program([sys.executable, "-c", code, IMPORT_ROOT], env, TIMEOUT_S, request)
     if not isinstance(answer, dict):
         raise Unreadable(f"the hub did not answer within {TIMEOUT_S} s")
     if "error" in answer:

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from autolaunch.core.units import MIB, size
 from autolaunch.models.shape import Model, Shape
-from autolaunch.units import MIB, size
 
 # These are safetensors' names for the types that an engine casts, with torch's name and the width.
 _FLOATS = {"F32": ("float32", 4), "BF16": ("bfloat16", 2), "F16": ("float16", 2)}

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from autolaunch.core.settings import AUTO, Settings, Values
+from autolaunch.core.units import GIB, MIB
 from autolaunch.engines.engine import Engine
 from autolaunch.planning import rejections
 from autolaunch.planning.budget import Budget
 from autolaunch.planning.evidence import Tried, differences
 from autolaunch.planning.steps import SIZES, SMALLER_GRAPHS, is_leaner, leaner
-from autolaunch.settings import AUTO, Settings, Values
-from autolaunch.units import GIB, MIB
 
 STEP = 0.05
 """Of the card, freed after a failed allocation: that is only a lower bound on the shortfall."""

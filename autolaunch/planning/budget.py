@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from autolaunch.core.settings import Estimate, Settings
+from autolaunch.core.units import GIB, MIB
 from autolaunch.engines.engine import Engine
 from autolaunch.planning.evidence import Tried
-from autolaunch.settings import Estimate, Settings
-from autolaunch.units import GIB, MIB
 
 LOW, MIDDLE, HIGH = -1.0, 0.0, 1.0
 _LONGEST_CONTEXT = 1 << 30

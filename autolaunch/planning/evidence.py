@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from autolaunch.core.failure import Exit, Failure
+from autolaunch.core.settings import AUTO, SETTINGS, Device, Settings, Values
 from autolaunch.engines.engine import Engine
-from autolaunch.failure import Exit, Failure
-from autolaunch.settings import AUTO, SETTINGS, Device, Settings, Values
 
 DEFAULT_FLOOR = 2048
 # Settings whose value in force an engine may log.

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from autolaunch.core.settings import SETTINGS
 from autolaunch.engines import understanding
 from autolaunch.planning import refusals
 from autolaunch.planning.budget import HIGH, MIDDLE
@@ -9,7 +10,6 @@ from autolaunch.planning.evidence import Plan, Refusal
 from autolaunch.planning.pool import granted_fraction
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.solver import solve
-from autolaunch.settings import SETTINGS
 
 
 def decide(problem: Problem) -> Plan | Refusal:

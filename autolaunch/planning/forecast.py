@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from autolaunch.core.settings import AUTO, Settings
 from autolaunch.engines.engine import Engine
 from autolaunch.planning import sizing
 from autolaunch.planning.budget import Budget
 from autolaunch.planning.evidence import Plan
-from autolaunch.settings import AUTO, Settings
 
 
 @dataclass(frozen=True)

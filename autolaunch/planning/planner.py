@@ -5,14 +5,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from autolaunch.core.failure import CAUSES, Exit, Failure
+from autolaunch.core.settings import Device
+from autolaunch.core.units import MIB
 from autolaunch.engines.engine import Engine
-from autolaunch.failure import CAUSES, Exit, Failure
 from autolaunch.planning import first_attempt, refusals, take_back
 from autolaunch.planning.evidence import Attempt, Plan, Refusal, Request
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.solver import solve
-from autolaunch.settings import Device
-from autolaunch.units import MIB
 
 DRIFT_BYTES = 256 * MIB
 """Free GPU memory that differs by less is the same."""

@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
+from autolaunch.core.settings import Settings
+from autolaunch.core.units import MIB
 from autolaunch.planning.budget import LOW
 from autolaunch.planning.problem import Problem
-from autolaunch.settings import Settings
-from autolaunch.units import MIB
 
 _MOST_CLAIMED = 0.95
 

@@ -4,12 +4,12 @@ import copy
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from autolaunch.core.settings import AUTO, SETTINGS
 from autolaunch.engines.engine import Engine
 from autolaunch.planning import evidence as ev
 from autolaunch.planning.bounds import Bounds
 from autolaunch.planning.budget import HIGH, MIDDLE, Budget
 from autolaunch.planning.evidence import Attempt, Change, Plan, Request
-from autolaunch.settings import AUTO, SETTINGS
 
 _WORTH_A_LAUNCH = 1.25
 

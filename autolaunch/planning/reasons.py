@@ -2,11 +2,11 @@
 
 import math
 
+from autolaunch.core.settings import AUTO, Settings
+from autolaunch.core.units import size
 from autolaunch.planning.bounds import FOR_THE_POOL
 from autolaunch.planning.pool import granted_fraction, leaves_nothing
 from autolaunch.planning.problem import Problem
-from autolaunch.settings import AUTO, Settings
-from autolaunch.units import size
 
 HELD = "what the pool holds"
 REMEDIES = {"kv_dtype": "fp8-kv", "quantization": "fp8-weights", "media": "fewer-media"}

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autolaunch.failure import CAUSES, Exit, Failure
+from autolaunch.core.failure import CAUSES, Exit, Failure
+from autolaunch.core.settings import AUTO
+from autolaunch.core.units import size
 from autolaunch.planning.budget import HIGH
 from autolaunch.planning.evidence import Attempt, Refusal
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.solver import CONTEXT_STEP, solve
-from autolaunch.settings import AUTO
-from autolaunch.units import size
 
 
 def for_every_node(problem: Problem, failure: Failure) -> Refusal:

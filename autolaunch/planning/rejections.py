@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from autolaunch.failure import PHASES, Failure
+from autolaunch.core.failure import PHASES, Failure
 from autolaunch.planning.evidence import Tried
 
 _SELDOM_REJECTED = {"fraction", "context", "pool_bytes"}

@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from autolaunch.core.settings import Estimate, Settings, Values
+from autolaunch.core.units import GIB, MIB
 from autolaunch.engines.engine import Engine
 from autolaunch.planning.bounds import STEP
 from autolaunch.planning.evidence import Change, Plan, Tried
 from autolaunch.planning.problem import Problem
-from autolaunch.settings import Estimate, Settings, Values
-from autolaunch.units import GIB, MIB
 
 _CONTEXT_STEP = 256
 _LEAST_BATCH = 128

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from autolaunch.core.settings import AUTO, Settings
 from autolaunch.planning import evidence as ev
 from autolaunch.planning.budget import HIGH, LOW, MIDDLE
 from autolaunch.planning.evidence import Change, Plan
@@ -14,7 +15,6 @@ from autolaunch.planning.problem import Problem
 from autolaunch.planning.reasons import REMEDIES, reason
 from autolaunch.planning.sizing import Sizer
 from autolaunch.planning.steps import LEAST, leaner
-from autolaunch.settings import AUTO, Settings
 
 CONTEXT_STEP = 64
 # Of the central estimate. A first guess that serves is mostly kept, so it must not be far short.

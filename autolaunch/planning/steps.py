@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from autolaunch.settings import Settings
+from autolaunch.core.settings import Settings
 
 SMALLER_GRAPHS = (64, 8)
 LEAST = {"batch_tokens": 256, "seqs": 4}

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from autolaunch.core.settings import AUTO, Settings
 from autolaunch.planning.budget import LOW
 from autolaunch.planning.evidence import Attempt, Plan
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.reasons import HELD
 from autolaunch.planning.solver import CONTEXT_STEP, solve
-from autolaunch.settings import AUTO, Settings
 
 _COSTLY = {"eager", "kv_dtype", "quantization", "media"}
 

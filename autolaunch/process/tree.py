@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import psutil
 import sh
 
-from autolaunch.folders import IMPORT_ROOT
+from autolaunch.core.folders import IMPORT_ROOT
 from autolaunch.process.control import Control
 from autolaunch.process.leftovers import Leftovers
 from autolaunch.process.relay import Relay

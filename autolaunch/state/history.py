@@ -11,8 +11,9 @@ from typing import Any
 
 import psutil
 
-from autolaunch import ask, state
-from autolaunch.host import container
+from autolaunch import state
+from autolaunch.core import blocking
+from autolaunch.host import namespaces
 from autolaunch.state import privacy
 
 _FILE_BYTES = 1 << 20
@@ -42,11 +43,11 @@ class History:
 
     def __call__(self, event: Mapping[str, Any]) -> None:
         if event["event"] not in self._passing:
-            ask.within(state.TIMEOUT_S, lambda: self._write(event))
+            blocking.within(state.TIMEOUT_S, lambda: self._write(event))
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
-            ask.within(state.TIMEOUT_S, self._note.unlink)
+            blocking.within(state.TIMEOUT_S, self._note.unlink)
 
     def _write(self, event: Mapping[str, Any]) -> None:
         if event["event"] == "start":
@@ -109,7 +110,7 @@ def _notes(folder: Path) -> Iterator[tuple[Path, dict[str, Any], bool | None]]:
 
 
 def _pids_of() -> str:
-    return f"{socket.gethostname()} {container.pid_namespace()}"
+    return f"{socket.gethostname()} {namespaces.pid_namespace()}"
 
 
 def _is_alive(pid: int, started: float) -> bool:

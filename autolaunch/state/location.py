@@ -4,8 +4,9 @@ import contextlib
 import os
 from pathlib import Path
 
-from autolaunch import ask, folders, state
-from autolaunch.host import container
+from autolaunch import state
+from autolaunch.core import blocking, folders
+from autolaunch.host import namespaces
 from autolaunch.models import caches
 
 
@@ -14,9 +15,9 @@ def folder(state_dir: str | None, download_dir: str | None = None) -> Path:
     if chosen := state_dir or os.environ.get("STATE_DIRECTORY", "").partition(":")[0]:
         return Path(chosen)
     usual = folders.users("STATE")
-    if not folders.named("STATE") and container.inside():
+    if not folders.named("STATE") and namespaces.inside():
         with contextlib.suppress(OSError):
-            return ask.within(state.TIMEOUT_S, lambda: _lasting(usual, download_dir))
+            return blocking.within(state.TIMEOUT_S, lambda: _lasting(usual, download_dir))
     return usual
 
 
@@ -26,4 +27,4 @@ def _lasting(usual: Path, download_dir: str | None) -> Path:
     # Beside the hub's cache if that can be: its tools complain of strangers within it.
     homes = [*([hub.parent] if hub.name == "hub" else []), hub, *others, download_dir]
     choices = [usual, *(Path(home, ".autolaunch") for home in homes if home)]
-    return next(filter(container.on_volume, choices), usual)
+    return next(filter(namespaces.on_volume, choices), usual)

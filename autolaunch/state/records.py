@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from autolaunch import state
-from autolaunch.engines import display
-from autolaunch.failure import CAUSES, Failure
+from autolaunch.core.failure import CAUSES, Failure
+from autolaunch.core.settings import Device, Settings
+from autolaunch.engines import command_text
 from autolaunch.planning.evidence import Attempt
-from autolaunch.settings import Device, Settings
 
 _MOST_FILES = 500
 _SETTING_TYPES = {
@@ -47,7 +47,7 @@ def digest(value: object) -> str:
 
 def command_id(argv: Sequence[str]) -> str:
     """No secret goes into it, so a changed key keeps what was learnt."""
-    return digest(display.masked(argv))
+    return digest(command_text.masked(argv))
 
 
 def path_of(folder: Path, command_id: str, setup: Mapping[str, Any]) -> Path:

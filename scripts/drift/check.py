@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from autolaunch import profile, versions
-from autolaunch.profile import Profile
-from autolaunch.settings import SETTINGS
-from autolaunch.versions import Version
+from autolaunch import profiles
+from autolaunch.core import versions
+from autolaunch.core.settings import SETTINGS
+from autolaunch.core.versions import Version
+from autolaunch.profiles import Profile
 from drift.defaults import assigned
 from drift.messages import has, messages
 from drift.release import File, Unusable, among, read_files
@@ -96,7 +97,7 @@ class Check:
                 self._report("default", f"{key} {row} (the source has {seen})", present)
 
     def _messages(self) -> None:
-        common = (m for m in messages(profile.read("common")) if m[1] in self.origins["common"])
+        common = (m for m in messages(profiles.read("common")) if m[1] in self.origins["common"])
         for section, text, pattern in [*messages(self.known.data), *common]:
             self._message("message", section, text, pattern)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from autolaunch.diagnosis.rules import GROUPS, LISTS
-from autolaunch.profile.backtracking import sre_parse
+from autolaunch.profiles.backtracking import sre_parse
 from drift.release import HOLE, File
 
 NUMBER = re.compile(r"(-?\b\d+(?:\.\d+)?\b|(?<= )-$)")

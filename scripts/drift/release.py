@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from autolaunch.profile import Profile
+from autolaunch.profiles import Profile
 
 HOLE = "\0"
 """Stands for a value that a message is formatted with."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from autolaunch.failure import InputError, UsageError
+from autolaunch.api.plan import preview
+from autolaunch.core.failure import InputError, UsageError
+from autolaunch.core.options import Options
 from autolaunch.host import cards
-from autolaunch.options import Options
-from autolaunch.preview import preview
 from recipes.library import Library
 from recipes.recipe import Recipe
 from recipes.tally import Tally

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from autolaunch import yaml_file
+from autolaunch.core import yaml_file
 from recipes.recipe import Recipe, split_command
 
 Entry = Mapping[str, Any]

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import gguf_files
-from autolaunch.containers.run_line import SWITCHES
+from autolaunch.integrations.containers.run_line import SWITCHES
 from harness import AUTOLAUNCH, ROOT, alive, complete
 from real import engines, vm
 from sim.nvml import library_folder

@@ -1,0 +1,1 @@
+"""The functions behind `autolaunch.plan()` and `autolaunch.serve()`."""

@@ -1,0 +1,89 @@
+"""`serve()`: the supervisor in a thread of the caller's process."""
+
+import atexit
+import concurrent.futures
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any
+
+from autolaunch.core import blocking
+from autolaunch.core.failure import ConfigError, Exit, LaunchError
+from autolaunch.core.options import Options
+from autolaunch.discovery.job import Job
+from autolaunch.integrations.event_file import Event
+from autolaunch.integrations.status_port import Unavailable
+from autolaunch.integrations.systemd import notify
+from autolaunch.process.control import Control
+from autolaunch.supervisor.assembly import supervise
+
+
+class Server:
+    """A verified server. Leaving its `with` block, or `stop()`, ends it and all its processes."""
+
+    url: str
+    context: int | None
+    """The longest request, in tokens, if the engine tells."""
+
+    def __init__(self, command: Sequence[str] | str, **options: Any) -> None:
+        try:
+            job = Job(command, notify.without_variables(os.environ), Options(**options))
+        except ConfigError as error:
+            raise LaunchError(str(error), "bad_arguments", Exit.CANNOT) from None
+        self._owner = os.getpid()
+        self._control = Control()
+        self._decided = threading.Event()
+        self._refusal: LaunchError | None = None
+        self._ended = blocking.in_background(lambda: supervise(job, self._control, [self._listen]))
+        atexit.register(self._end)
+        self._ended.add_done_callback(self._finished)
+        try:
+            self._decided.wait()
+        except BaseException:
+            self._end()
+            raise
+        if not hasattr(self, "url"):
+            try:
+                self._ended.result()
+            except Unavailable as error:
+                raise LaunchError(str(error), "port_in_use", error.exit_code) from None
+            raise self._refusal or LaunchError(
+                "stopped before it was ready", "unknown", Exit.TRY_AGAIN
+            )
+
+    def stop(self) -> None:
+        """Returns once nothing of the engine is left."""
+        self._end()
+        if self._ended.done():
+            self._ended.result()
+
+    def __enter__(self) -> "Server":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.stop()
+
+    def _end(self) -> None:
+        if os.getpid() != self._owner:
+            return  # a forked child has no supervisor to wait for
+        self._control.request_stop(signal.SIGTERM)
+        try:
+            concurrent.futures.wait([self._ended])
+        except KeyboardInterrupt:
+            self._control.request_stop(signal.SIGINT, hurry=True)
+            concurrent.futures.wait([self._ended])
+            raise
+
+    def _finished(self, _: object) -> None:
+        atexit.unregister(self._end)
+        self._decided.set()
+
+    def _listen(self, event: Event) -> None:
+        if event["event"] == "ready":
+            self.url, self.context = event["url"], event["context"]
+            self._decided.set()
+        elif event["event"] == "gave_up":
+            message = f"{event['summary']}. {event['advice']}"
+            self._refusal = LaunchError(message, event["cause"], event["exit_code"])

@@ -1,0 +1,1 @@
+"""The plain types and small functions that every other package uses."""

@@ -1,0 +1,73 @@
+"""Reads a user's YAML file, within limits that keep any parse of it quick."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+
+from autolaunch.core import blocking
+from autolaunch.core.failure import InputError
+
+Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+T = TypeVar("T")
+_TIMEOUT_S = 10
+_MOST_VALUES = 20_000
+_CHARACTERS_PER_VALUE = 100
+_DEEPEST = 50
+
+
+class Wrong(Exception):
+    """The text goes on from the file's name."""
+
+
+def read(path: Path, largest_kib: int, parse: Callable[[bytes], T], error: type[InputError]) -> T:
+    def content() -> bytes:
+        with path.open("rb") as file:
+            return file.read((largest_kib << 10) + 1)
+
+    try:
+        if len(data := blocking.within(_TIMEOUT_S, content)) > largest_kib << 10:
+            raise Wrong(f" is larger than {largest_kib:,} KiB")
+        _measure(data)
+        return parse(data)
+    except OSError as failure:
+        problem = f" cannot be read: {failure.strerror or 'no answer'}"
+    except yaml.MarkedYAMLError as failure:
+        # Not the error's own text, which quotes the line, and the line may hold a key.
+        line = failure.problem_mark.line + 1 if failure.problem_mark else 1
+        problem = f", line {line}: not valid YAML: {failure.problem}"
+    except yaml.reader.ReaderError as failure:
+        problem = f" is not UTF-8 text: {failure.reason}"
+    except Wrong as failure:
+        problem = str(failure)
+    raise error(f"{path}{problem}")
+
+
+def _measure(data: bytes) -> None:
+    """A few lines of aliases can stand for gigabytes, or for a nesting that no stack holds."""
+    values = 0
+    anchored: dict[str | None, tuple[int, int]] = {}  # the values and the depth that each holds
+    anchors: list[tuple[str | None, int]] = []  # of each open collection, and the values before it
+    depths = [0]
+    for event in yaml.parse(data, Loader):
+        depth = 0
+        if isinstance(event, yaml.CollectionStartEvent):
+            anchored[event.anchor] = (0, _DEEPEST + 1)  # until it ends, it would hold itself
+            anchors.append((event.anchor, values))
+            depths.append(0)
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            (anchor, before), depth = anchors.pop(), depths.pop() + 1
+            anchored[anchor] = (values - before, depth)
+        elif isinstance(event, yaml.AliasEvent):
+            held, depth = anchored.get(event.anchor, (0, 0))
+            values += held
+        elif isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = (1 + len(event.value) // _CHARACTERS_PER_VALUE, 0)
+            values += anchored[event.anchor][0]
+        depths[-1] = max(depths[-1], depth)
+        if len(anchors) + depth > _DEEPEST:
+            raise Wrong(f" is nested too deeply: {_DEEPEST} levels are the most")
+        if values > _MOST_VALUES:
+            raise Wrong(f" has more than {_MOST_VALUES:,} values, with its aliases written out")

@@ -1,0 +1,1 @@
+"""Reports to systemd, containers, Kubernetes, Prometheus and the event file."""

@@ -1,0 +1,101 @@
+"""The text of a service that runs a command as this shell would."""
+
+import math
+import os
+import pwd
+from collections.abc import Sequence
+
+from autolaunch.core.failure import Exit, UsageError
+from autolaunch.discovery.job import Job
+from autolaunch.integrations.systemd import syntax, timeouts
+from autolaunch.integrations.systemd.carried import Carried
+
+_RESTART_S, _SLOW_RESTART_S = 10, 60
+_WATCHDOG_S = 120
+
+
+class Unit:
+    def __init__(self, job: Job, supervisor: Sequence[str]) -> None:
+        """`supervisor` is our own program, by its full path, and its options."""
+        self._job, self._supervisor = job, supervisor
+        self._carried = Carried(job)
+        self.name = f"autolaunch-{job.engine.profile.name}-{job.engine.endpoint().port}"
+        self.environment_file = f"/etc/autolaunch/{self.name}.env"
+        self.secrets, self.dropped = self._carried.secrets, self._carried.dropped
+
+    def text(self) -> str:
+        final = " ".join(str(code.value) for code in (Exit.USAGE, Exit.HARDWARE, Exit.CANNOT))
+        pause = (
+            f'[ "$EXIT_STATUS" != {Exit.ENVIRONMENT.value} ]'
+            f" || command -p sleep {_SLOW_RESTART_S - _RESTART_S}"
+        )
+        lines = [
+            "[Unit]",
+            f"Description={self._job.engine.profile.title}, supervised by autolaunch",
+            "Wants=network-online.target",
+            "After=network-online.target nvidia-persistenced.service nvidia-fabricmanager.service",
+            "StartLimitIntervalSec=0",
+            "",
+            "[Service]",
+            "Type=notify",
+            f"User={_user()}",
+            f"WorkingDirectory={syntax.folder(_folder())}",
+            f"StateDirectory={self.name}",
+            "StateDirectoryMode=0700",
+            "SyslogIdentifier=autolaunch",
+            "LimitMEMLOCK=infinity",
+            *self._environment(),
+            f"ExecStart={self._command()}",
+            "",
+            "# autolaunch stops the engine, and deals with a worker that the kernel has killed.",
+            "KillMode=mixed",
+            "OOMPolicy=continue",
+            "# autolaunch extends the start for as long as the engine makes progress.",
+            f"TimeoutStartSec={timeouts.HOUSEKEEPING_S:.0f}",
+            f"TimeoutStopSec={min(math.ceil(timeouts.stopping_s(self._job)), 1 << 40)}",
+            f"WatchdogSec={_WATCHDOG_S}",
+            "",
+            "Restart=on-failure",
+            f"RestartSec={_RESTART_S}",
+            "# Wrong use, a hardware fault and a model that cannot fit do not pass by themselves.",
+            f"RestartPreventExitStatus={final}",
+            "# A driver or a mount may only be late, so those are tried again slowly.",
+            f"ExecStopPost=/bin/sh -c {syntax.argument(pause)}",
+            "",
+            "[Install]",
+            "WantedBy=multi-user.target",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _environment(self) -> list[str]:
+        variables = self._carried.variables.items()
+        lines = [f"Environment={syntax.assignment(*variable)}" for variable in variables]
+        if not self.secrets:
+            return [*lines, f"EnvironmentFile=-{self.environment_file}"]
+        # systemd takes a missing variable for an empty one, and an empty key for none at all.
+        check = " ".join([":", *(f'"${{{name}:?}}"' for name in self.secrets)])
+        return [
+            *lines,
+            f"# This file must set {', '.join(self.secrets)}.",
+            f"EnvironmentFile={self.environment_file}",
+            f"ExecStartPre=/bin/sh -c {syntax.argument(check)}",
+        ]
+
+    def _command(self) -> str:
+        program, *options = self._supervisor
+        words = [*map(syntax.argument, options), "--", *map(syntax.argument, self._carried.command)]
+        return " ".join([syntax.program(program), *words])
+
+
+def _user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+def _folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError as error:
+        raise UsageError(f"the current folder cannot be named: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Puts plans and their changes into words for the operator."""

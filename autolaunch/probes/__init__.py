@@ -1,0 +1,1 @@
+"""Sends the HTTP requests that show whether a server answers."""

@@ -1,0 +1,1 @@
+"""Starts, watches and restarts the engine. All state that changes during a run is kept here."""

@@ -1,0 +1,64 @@
+"""What ends a launch from outside, in any phase: a hardware fault, or a host about to freeze."""
+
+from collections.abc import Callable
+
+from autolaunch.core.failure import Failure
+from autolaunch.discovery.job import Job
+from autolaunch.host.monitor import Monitor
+from autolaunch.supervisor.host_memory import HostMemory
+from autolaunch.supervisor.launch import Launch
+from autolaunch.supervisor.step import Step
+
+_HARDWARE_EVERY_S = 5
+
+
+class Guards:
+    """No method raises: a guard that has a bug is turned off, and the other one stays on."""
+
+    def __init__(self, job: Job, warn: Callable[[str], None]) -> None:
+        self._job, self.warn = job, warn
+        self._monitor: Monitor | None = None
+        self._host_memory: HostMemory | None = None
+        self._hardware_step = Step("watching the hardware", warn)
+        self._memory_step = Step("watching the host's memory", warn)
+        self._next_poll = 0.0
+        self._ignored_faults: set[str] = set()
+
+    def check(self, launch: Launch) -> Failure | None:
+        now = launch.control.now()
+        if now >= self._next_poll:
+            self._next_poll = now + _HARDWARE_EVERY_S
+            if fault := self.hardware():
+                return fault
+        return self._memory_step.run(lambda: self._check_host_memory(launch))
+
+    def hardware(self) -> Failure | None:
+        """Also asked after any failure, since a fault of the card explains whatever followed it."""
+        return self._hardware_step.run(self._check_hardware)
+
+    def close(self) -> None:
+        if self._monitor:
+            Step("watching the hardware", self.warn).run(self._monitor.close)
+
+    def _check_hardware(self) -> Failure | None:
+        if not self._job.gpus:
+            return None
+        self._monitor = self._monitor or Monitor(self._job.gpus)
+        for finding in self._monitor.poll():
+            ignored = self._job.options.ignored & {"health", finding.check}
+            if finding.level != "fault":
+                self.warn(f"{finding.message}. {finding.fix}")
+            elif not (ignored or self._job.engine.unknown_cards):
+                return Failure("hardware", (finding.message,), advice=finding.fix)
+            elif finding.message not in self._ignored_faults:
+                self._ignored_faults.add(finding.message)
+                why = f"--ignore {min(ignored)}" if ignored else "the engine may not use this GPU"
+                self.warn(f"{finding.message} ({why}). {finding.fix}")
+        return None
+
+    def _check_host_memory(self, launch: Launch) -> Failure | None:
+        if not self._job.shares_host_memory:
+            return None
+        if self._host_memory is None or self._host_memory.launch is not launch:
+            self._host_memory = HostMemory(launch, self.warn)
+        return self._host_memory.check()

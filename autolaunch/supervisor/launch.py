@@ -1,0 +1,234 @@
+"""One launch: its tree, its output and what that output has said."""
+
+import contextlib
+import functools
+import signal
+import threading
+from dataclasses import replace
+from types import TracebackType
+from typing import Any
+
+import psutil
+
+from autolaunch.core.failure import Failure
+from autolaunch.diagnosis import rules
+from autolaunch.diagnosis.scanner import Scanner
+from autolaunch.discovery.job import Job
+from autolaunch.engines import recognise
+from autolaunch.host import ports
+from autolaunch.planning.evidence import Attempt, Plan
+from autolaunch.probes import client
+from autolaunch.probes.prober import Description
+from autolaunch.process.control import Control
+from autolaunch.process.relay import Console, Relay
+from autolaunch.process.tree import Tree
+from autolaunch.supervisor import lost_lines
+from autolaunch.supervisor.backlog import Backlog
+from autolaunch.supervisor.step import Step
+
+NOT_INSTALLED = "The engine is not installed here. Activate its environment, or give its full path."
+_SILENT_DEATHS: dict[int, str] = {signal.SIGILL: "unsupported", signal.SIGBUS: "shm"}
+_GRACE_AFTER_FAILURE_S = 0.2
+# Without --stop-timeout, an engine that finishes its requests first is left to the service manager,
+# which ends us and so the engine. This bounds the wait where there is no manager.
+_LONGEST_DRAIN_S = 3600.0
+_QUIET_S, _LONGEST_READ_ON_S = 0.4, 2.0
+
+
+class Launch:
+    def __init__(self, job: Job, plan: Plan, console: Console, control: Control) -> None:
+        self.job, self.plan, self.control = job, plan, control
+        self._files = contextlib.ExitStack()
+        self.argv, self.variables = self._files.enter_context(job.engine.launched(plan.values))
+        self.endpoint = job.engine.endpoint()
+        self.attempt = Attempt(plan.values, device=job.engine.device)
+        self.description = Description()
+        self.survivors: list[int] = []
+        self.can_drain = True
+        """False while the server is paused or answers nothing, so that its requests never end."""
+        self.scanner = Scanner(rules.index(job.engine.profile.name))
+        self._lock = threading.Lock()
+        self._listening = True
+        self._backlog = Backlog()
+        self._warn = lambda message: console.say(f"warning: {message}")
+        self._reading = Step("reading the engine's output", self._warn)
+        self._engine: list[psutil.Process] = []
+        self._relay = Relay(console, self._observe)
+        env = {"PYTHONUNBUFFERED": "1", **job.command.outer_env, **self.variables}
+        self.tree = Tree(
+            self.argv, env, self._relay, control, self.endpoint.socket_path, job.shares_host_memory
+        )
+
+    def __enter__(self) -> "Launch":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self._listening = False  # errors that our stop causes are no evidence
+        with contextlib.suppress(Exception):  # the tree's first process is then signalled instead
+            self.find_engine()
+        self.survivors = self.tree.stop(self._engine, self.grace_s)
+        self._files.close()
+        self._relay.finish(self.control)
+        self.settle(self.attempt.context)
+
+    @property
+    def grace_s(self) -> float:
+        job = self.job
+        if self.attempt.failure:
+            return _GRACE_AFTER_FAILURE_S
+        drains = job.engine.profile.data.get("drains_without_limit") and self.can_drain
+        serves_clients = self.attempt.verified and self.control.stopping
+        if drains and serves_clients and job.options.stop_timeout is None:
+            return _LONGEST_DRAIN_S
+        return job.grace_s
+
+    @property
+    def may_share_port(self) -> bool:
+        return self.endpoint.shares_port or "port" in self.job.options.ignored
+
+    def listeners(self) -> tuple[set[int | None], set[int | None]]:
+        """The pids that listen at the endpoint: those of our tree, and all others."""
+        found = ports.listeners(self.endpoint) if client.is_open(self.endpoint) else set()
+        ours = found and found & {process.pid for process in self.tree.processes()}
+        return ours, found - ours
+
+    def engine_processes(self, with_children: bool = False) -> list[psutil.Process]:
+        """The engine's own process; then, if asked, the copies of its program that it started."""
+        top = self._engine or [p for p in self.tree.processes() if p.pid == self.tree.pid]
+        found = list(top)
+        for process in top if with_children else ():
+            with contextlib.suppress(psutil.Error):
+                children = process.children(recursive=True)
+                found += [child for child in children if self._is_engine(child.cmdline())]
+        return found
+
+    def logged_cause(self) -> bool:
+        """Whether the log shows a failure since the server last answered."""
+        with self._lock:
+            self._read_backlog()
+            return self.scanner.failure() is not None
+
+    def measured(self) -> dict[str, float]:
+        """From the log; and from the server, which also tells when the log level hides it."""
+        advertised = (
+            {"advertised_context": self.description.context} if self.description.context else {}
+        )
+        with self._lock:
+            return {**advertised, **self.description.measured, **self.scanner.launch.measured}
+
+    def record(self, **facts: Any) -> Attempt:
+        measured = self.measured()
+        with self._lock:
+            self.attempt = replace(self.attempt, measured=measured, **facts)
+            return self.attempt
+
+    def settle(self, context: int | None) -> Attempt:
+        """Take in what it has said and what it serves."""
+        attempt = self.record(context=context)
+        self.job.learn(self.scanner.launch.version or self.description.version, attempt.measured)
+        return attempt
+
+    def find_engine(self) -> None:
+        """The engine's own process, which may stand behind a prefix and may rename itself later."""
+        if not any(process.is_running() for process in self._engine):
+            self._engine = self.tree.find(self._is_engine)
+            # Behind `uv run` or `conda run`, its environment shows only now.
+            for process in self._engine[:1] if self.job.python is None else ():
+                with contextlib.suppress(psutil.Error, IndexError):
+                    self.job.read_installation(process.cmdline()[0], process.environ())
+
+    def answered(self) -> None:
+        with self._lock:
+            self._read_backlog()
+            self.scanner.serving()
+
+    def catch_up(self) -> None:
+        """Read what it has said while serving. Until then, the scanner knows nothing of it."""
+        with self._lock:
+            self._read_backlog()
+
+    def diagnose(self, otherwise: Failure | None = None) -> Failure:
+        """Read on until the cause is complete and the streams fall quiet, then name it."""
+        found = Step("diagnosing this failure", self._warn).run(lambda: self._diagnose(otherwise))
+        return found or otherwise or Failure("unknown", tuple(filter(None, [self._ending()])))
+
+    def listen_again(self) -> None:
+        """Undoes `diagnose`, for an engine that is left running in spite of it."""
+        with self._lock:
+            self._listening, phase = True, self.scanner.launch.phase
+            self.scanner.serving()
+            self.scanner.launch.phase = phase
+
+    def _is_engine(self, argv: list[str]) -> bool:
+        return recognise.is_engine_itself(argv, self.job.engine.profile.name)
+
+    def _diagnose(self, otherwise: Failure | None) -> Failure:
+        started, control = self.control.now(), self.control
+
+        def complete() -> bool:
+            with self._lock:
+                self._read_backlog()
+                found = self.scanner.failure()
+            settled = self._relay.quiet_s() > _QUIET_S and control.now() - started > _QUIET_S
+            named = self.tree.ended or otherwise or (found and found.cause != "unknown")
+            return self._relay.ended or bool(settled and named) or control.stopping
+
+        control.wait_until(complete, _LONGEST_READ_ON_S)
+        with self._lock:
+            self._listening = False
+            self._read_backlog()
+            self.scanner.end()
+            found = self.scanner.failure()
+            if found and found.cause != "unknown":
+                return found
+            phase, tail = self.scanner.launch.phase, self.scanner.tail()
+        if otherwise and not (found and self.scanner.doomed):
+            return replace(otherwise, phase=phase, lines=otherwise.lines or tail)
+        return self._from_exit(found, phase, tail)
+
+    def _from_exit(
+        self, found: Failure | None, phase: str | None, tail: tuple[str, ...]
+    ) -> Failure:
+        tree = self.tree
+        if tree.exec_error:
+            line = f"cannot run {self.argv[0]}: {tree.exec_error}"
+            return Failure("toolchain", (line,), advice=NOT_INSTALLED)
+        if tree.exit_status in (126, 127) and phase is None:  # from a prefix that cannot run it
+            return Failure("toolchain", tail, advice=NOT_INSTALLED)
+        if tree.exit_status in (-signal.SIGKILL, 128 + signal.SIGKILL) and found is None:
+            return Failure(
+                "host_oom", ("the engine was ended by SIGKILL, and logged no error",), phase
+            )
+        if (model := self.job.engine.model).damaged and model.unknown and phase != "serving":
+            return Failure("model_load", (model.unknown,), phase)  # its own words were lost
+        cause = "unknown" if found else _SILENT_DEATHS.get(-(tree.exit_status or 0), "unknown")
+        said = dict.fromkeys([self.scanner.launch.sign, *(found.lines if found else ())])
+        first = [line for line in said if line and line not in tail]
+        failure = Failure(cause, (*first, *tail, *filter(None, [self._ending()])), phase)
+        cut_short = self.job.engine.loses_last_lines and found is None and phase != "serving"
+        if cut_short and cause == "unknown":
+            self.settle(None)
+            return lost_lines.explain(failure, self.job.engine, self.plan.values, tree.exit_status)
+        return failure
+
+    def _ending(self) -> str | None:
+        status = self.tree.exit_status
+        if status is None:
+            return "its keeper was killed" if self.tree.ended else None
+        if status < 0:
+            return f"it was ended by signal {-status} ({signal.strsignal(-status)})"
+        return f"it exited with status {status}"
+
+    def _observe(self, stream: int, data: bytes) -> None:
+        with self._lock:
+            if self._listening and (self._backlog.add(stream, data) or not self.attempt.verified):
+                self._read_backlog()
+
+    def _read_backlog(self) -> None:
+        before = (self.scanner.launch.phase, self.scanner.doomed)
+        for stream, data in self._backlog.take():
+            self._reading.run(functools.partial(self.scanner.feed, stream, data))
+            if self._reading.off:
+                self.scanner.progress += len(data)  # or an engine that writes would seem silent
+        if before != (self.scanner.launch.phase, self.scanner.doomed):
+            self.control.wake()

@@ -1,0 +1,57 @@
+"""Finds a server that listens elsewhere than its command line suggests.
+
+A preset, a file of settings or a new default can move it. An engine also listens for its own ranks,
+and a stray connection can break their rendezvous. So a socket is taken for the server only if the
+log has announced HTTP on it, or if the engine's profile says that it listens for nothing else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import psutil
+
+from autolaunch.core.settings import Endpoint
+from autolaunch.host import ports
+from autolaunch.supervisor.launch import Launch
+
+
+def server(launch: Launch, in_any_process: bool) -> Endpoint | None:
+    """A router's workers announce their ports before the router opens its own.
+
+    The engine's other processes are therefore looked at only when nothing else is left to try.
+    """
+    if launch.job.engine.profile.data.get("listens_only_for_http"):
+        found = _endpoints(launch, launch.engine_processes(with_children=True), unix=True)
+    elif announced := launch.scanner.launch.announced:
+        processes = launch.tree.processes() if in_any_process else launch.engine_processes()
+        found = [one for one in _endpoints(launch, processes) if one.port in announced]
+    else:
+        found = []
+    return next(iter(found), None)
+
+
+def unannounced(launch: Launch) -> Endpoint | None:
+    """A port that may be the server's. Nothing may be sent to it, since it may also not be."""
+    guessed = not launch.job.engine.typed.keys() & {"port", "socket"}
+    if not guessed or launch.scanner.launch.phase not in (None, "http", "serving"):
+        return None
+    return next(iter(_endpoints(launch, launch.engine_processes())), None)
+
+
+def _endpoints(
+    launch: Launch, processes: Sequence[psutil.Process], unix: bool = False
+) -> list[Endpoint]:
+    assumed, announced = launch.endpoint, launch.scanner.launch.announced
+    return [
+        replace(assumed, socket_path=address)
+        if isinstance(address, str)
+        else replace(
+            assumed,
+            host=address[0],
+            port=address[1],
+            socket_path=None,
+            tls=announced.get(address[1], assumed.tls),
+        )
+        for process in processes
+        for address in ports.held_by(process, unix)
+    ]

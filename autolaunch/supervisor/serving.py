@@ -1,0 +1,32 @@
+"""Watches a ready server. Its log alone never ends it: clients' prompts are echoed there."""
+
+from autolaunch.core.failure import Failure
+from autolaunch.supervisor.guards import Guards
+from autolaunch.supervisor.launch import Launch
+from autolaunch.supervisor.liveness import Liveness
+from autolaunch.supervisor.report import Report
+from autolaunch.supervisor.step import Step
+from autolaunch.supervisor.verify import Ready
+
+# Waking is most of an idle supervisor's CPU. An exit, a traceback or a signal ends a pause at once.
+_PAUSE_S, _ALERT_PAUSE_S = 2.5, 1.0
+
+
+def watch(launch: Launch, ready: Ready, guards: Guards, report: Report) -> Failure | None:
+    """Until it fails, or None once a stop is requested."""
+    control = launch.control
+    launch.answered()
+    watching = Step("watching for hangs", report.warn)
+    liveness = watching.run(lambda: Liveness(launch, ready, report.while_serving))
+    while not control.stopping:
+        if launch.tree.ended:
+            # A service manager may signal us and the engine together.
+            return None if control.wait_until(lambda: control.stopping, 0.1) else launch.diagnose()
+        launch.catch_up()
+        if failure := guards.check(launch) or (liveness and watching.run(liveness.step)):
+            return failure
+        report.tick()
+        in_doubt = liveness and not watching.off and liveness.in_doubt
+        pause_s = _ALERT_PAUSE_S if launch.job.shares_host_memory or in_doubt else _PAUSE_S
+        control.pause(min(pause_s, launch.job.options.stall_timeout / 20))
+    return None

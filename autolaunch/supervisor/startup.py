@@ -1,0 +1,164 @@
+"""Watches a launch until it is ready, has failed or hangs."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from autolaunch.core import blocking
+from autolaunch.core.failure import Failure
+from autolaunch.process.progress import Progress
+from autolaunch.supervisor.guards import Guards
+from autolaunch.supervisor.launch import Launch
+from autolaunch.supervisor.step import Step
+from autolaunch.supervisor.verify import Ready, Verifier, unasked
+
+_POLL_S, _FIRST_POLL_S = 0.25, 0.01
+# After an error that the engine may have caught, this much stillness shows that it did not.
+_SUSPECT_STALL_S = 30
+# A follower rank logs nothing when its start-up is over. This much stillness stands in for that.
+_FOLLOWER_STILL_S = 10
+_BEFORE_WEIGHTS_ARE_LOADED = (None, "config", "init", "weights")
+# A rank that has loaded its weights waits in one of these phases for the slowest node.
+_WAITING_FOR_WEIGHTS = ("weights", "profile", "kv_alloc")
+
+
+def watch(
+    launch: Launch, guards: Guards, on_progress: Callable[[str | None], None]
+) -> Ready | Failure | None:
+    """None if a stop was requested first."""
+    return _Watch(launch, guards, on_progress).run()
+
+
+class _Watch:
+    def __init__(
+        self, launch: Launch, guards: Guards, on_progress: Callable[[str | None], None]
+    ) -> None:
+        self._launch, self._guards, self._on_progress = launch, guards, on_progress
+        self._timeout_s = launch.job.options.stall_timeout
+        self._verifying = Step("verifying the server", guards.warn)
+        self._watching = Step("watching the start-up for hangs", guards.warn)
+        self._verifier = self._verifying.run(lambda: Verifier(launch))
+        self._phase: str | None = None
+        self._phase_began = self._moved = launch.control.now()
+        self._progress = Progress(self._timeout_s, self._moved)
+        self._check: Future[Ready | Failure | None] | None = None
+        self._last_look: Future[Ready | bool] | None = None
+        self._next_check = self._next_sample = 0.0
+        self._said_waiting = False
+
+    def run(self) -> Ready | Failure | None:
+        launch, control = self._launch, self._launch.control
+        while not control.stopping:
+            now = control.now()
+            if failure := self._guards.check(launch):
+                return failure
+            if launch.tree.ended or launch.scanner.doomed:
+                return launch.diagnose()
+            if self._phase != (phase := launch.scanner.launch.phase):
+                self._phase, self._phase_began = phase, now
+                self._next_check = self._next_sample = 0
+            if result := self._verify(now) or self._sample(now):
+                return launch.diagnose(result) if isinstance(result, Failure) else result
+            due_s = _POLL_S if self._check or self._verifying.off else self._next_check - now
+            control.pause(max(0, min(due_s, self._timeout_s / 5)))
+        return None
+
+    def _verify(self, now: float) -> Ready | Failure | None:
+        result = self._verifying.run(lambda: self._ask_verifier(now))
+        if not self._verifying.off:
+            return result
+        # Nothing can be asked any more, so the log decides; or time, where the log is hidden.
+        hidden = self._phase is None and now > self._phase_began + self._timeout_s
+        up = self._phase in ("http", "serving") or hidden
+        return unasked(self._launch, "log") if up else None
+
+    def _ask_verifier(self, now: float) -> Ready | Failure | None:
+        if self._check and self._check.done():
+            # The port opens just after the ready line, so a new phase is asked more often.
+            self._next_check = now + min(_FIRST_POLL_S + (now - self._phase_began) / 2, _POLL_S)
+            check, self._check = self._check, None
+            return check.result()
+        if self._verifier and self._check is None and now >= self._next_check:
+            self._check = blocking.in_background(self._verifier)
+            self._check.add_done_callback(lambda _: self._launch.control.wake())
+        return None
+
+    def _sample(self, now: float) -> Ready | Failure | None:
+        if now < self._next_sample:
+            return None
+        self._next_sample = now + min(1, self._timeout_s / 5)
+        result = self._watching.run(lambda: self._judge_progress(now))
+        if not self._watching.off:
+            return result
+        self._on_progress(self._phase)  # or the service manager's time-out would end the start
+        overdue = now > self._phase_began + self._timeout_s
+        return unasked(self._launch, "nothing") if self._has_no_port and overdue else None
+
+    def _judge_progress(self, now: float) -> Ready | Failure | None:
+        launch, progress = self._launch, self._progress
+        launch.find_engine()
+        progress.sample(now, launch.scanner.progress, launch.tree.processes())
+        if self._has_no_port and self._follower_is_up(now):
+            return unasked(launch, "nothing")
+        if progress.still_s(now) == 0:
+            self._moved, self._last_look = now, None
+        if self._may_be_silent():
+            self._say_if_waiting_long(now)
+            self._on_progress(self._phase)
+            if not self._has_no_port:
+                progress.excuse(now)
+            return None
+        if self._moved == now:
+            self._on_progress(self._phase)
+        if progress.stalled(now, _SUSPECT_STALL_S if launch.scanner.suspect else None):
+            return self._judge_stall(now)
+        return None
+
+    @property
+    def _has_no_port(self) -> bool:
+        return self._launch.endpoint.speaks == "nothing"
+
+    def _follower_is_up(self, now: float) -> bool:
+        if self._phase in ("config", "init") and self._launch.job.works_unseen(self._phase):
+            return False  # it waits for its head
+        if self._phase in _BEFORE_WEIGHTS_ARE_LOADED:
+            # Its log level may hide every later line.
+            return self._progress.stalled(now)
+        # One that logs each step of its work is never still.
+        overdue = now > self._phase_began + self._timeout_s
+        return self._progress.stalled(now, _FOLLOWER_STILL_S) or overdue
+
+    def _may_be_silent(self) -> bool:
+        """Whether the engine may be waiting for others, or for a request of ours."""
+        job, phase = self._launch.job, self._phase
+        if self._verifier is None or self._verifying.off or self._verifier.loading:
+            return True
+        if self._has_no_port or job.engine.typed.get("node_rank"):
+            return True  # the head drives a follower, and it is the head that can be seen to hang
+        several_nodes = job.engine.placement().several_nodes
+        return job.works_unseen(phase) or (several_nodes and phase in _WAITING_FOR_WEIGHTS)
+
+    def _say_if_waiting_long(self, now: float) -> None:
+        several_nodes = self._launch.job.engine.placement().several_nodes
+        if several_nodes and now > self._moved + self._timeout_s and not self._said_waiting:
+            self._said_waiting = True
+            self._guards.warn(
+                f"the engine has made no progress for {now - self._moved:.0f} s. "
+                "It may be waiting for another node, and is left running"
+            )
+
+    def _judge_stall(self, now: float) -> Ready | Failure | None:
+        if self._last_look is None:
+            assert self._verifier
+            self._last_look = blocking.in_background(self._verifier.last_look)
+            self._last_look.add_done_callback(lambda _: self._launch.control.wake())
+        if not self._last_look.done():
+            return None
+        found, self._last_look = self._last_look.result(), None
+        if isinstance(found, Ready):
+            return found
+        if found:
+            self._progress.excuse(now)
+            return None
+        where = f" in the phase {self._phase}" if self._phase else ""
+        line = f"no progress for {self._progress.still_s(now):.0f} s{where}"
+        return Failure("hang", (*self._launch.scanner.tail()[-1:], line))

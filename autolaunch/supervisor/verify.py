@@ -1,0 +1,213 @@
+"""The strongest check that a server allows, from an open port up to the load that could kill it."""
+
+import time
+from dataclasses import dataclass, replace
+
+from autolaunch.core.failure import Failure
+from autolaunch.host import ports
+from autolaunch.probes.client import Answer
+from autolaunch.probes.prober import Description, Prober
+from autolaunch.supervisor import locate
+from autolaunch.supervisor.launch import Launch
+from autolaunch.supervisor.pauses import Pauses
+
+LOAD_TIMEOUT_S = 180
+_TRIES = 3
+_LOG_DELAY_S = 0.5
+_UNVERIFIED = {
+    "health": "only its health endpoint was asked",
+    "port": "only its open port was checked",
+    "log": "only its log was read",
+    "nothing": "it has no port to ask",
+}
+
+
+@dataclass(frozen=True)
+class Ready:
+    prober: Prober
+    description: Description
+    check: str
+    """`full`, `prefill` or `request`; or the weaker `health`, `port`, `log` or `nothing`."""
+    context: int | None = None
+    warning: str | None = None
+
+    @property
+    def unverified(self) -> str | None:
+        return _UNVERIFIED.get(self.check)
+
+
+def unasked(launch: Launch, check: str, warning: str | None = None) -> Ready:
+    """A server that is taken as ready although nothing was sent to it."""
+    context = launch.job.engine.served_context(None, launch.measured())
+    return Ready(Prober(launch.endpoint, {}), Description(), check, context, warning)
+
+
+class Verifier:
+    """Each call blocks, so it runs beside the supervisor, which goes on watching the output."""
+
+    def __init__(self, launch: Launch) -> None:
+        job = launch.job
+        self._launch, self._assumed = launch, launch.endpoint
+        self._aim()
+        on_default = "request" if job.engine.on_cpu else "prefill"
+        mode = job.options.probe or ("health" if self._pauses.harmless_health else on_default)
+        self._mode = "request" if launch.plan.last_resort and mode != "health" else mode
+        self._errors = 0
+        self.loading = False
+
+    def __call__(self) -> Ready | Failure | None:
+        """None while the server is not up yet."""
+        launch = self._launch
+        if launch.endpoint.speaks == "nothing":
+            return unasked(launch, "nothing") if self._logged_start else None
+        ours, others = launch.listeners()
+        if not ours:
+            self._follow(in_any_process=False)
+            return None
+        if not others:
+            return self._with_move_told(self._ask())
+        if not launch.may_share_port:
+            return Failure("port_in_use", (ports.describe(launch.endpoint, others),))
+        return self._on_shared_port(others) if launch.scanner.launch.phase == "serving" else None
+
+    def last_look(self) -> Ready | bool:
+        """Before silence is called a hang. True means that the server was found elsewhere."""
+        launch = self._launch
+        ours, others = launch.listeners()
+        if ours and others:
+            hidden = launch.scanner.launch.phase in (None, "http")
+            return self._on_shared_port(others) if hidden else False
+        if ours:
+            return launch.endpoint.speaks != "port" and self._pauses.ask() and self._paused()
+        if self._follow(in_any_process=True):
+            return True
+        if endpoint := locate.unannounced(launch):
+            warning = (
+                f"nothing listens at {self._assumed.url}, but the engine holds port "
+                f"{endpoint.port}. Set {launch.job.engine.label('port')} to have it verified"
+            )
+            return unasked(launch, "port", warning)
+        return False
+
+    @property
+    def _logged_start(self) -> bool:
+        return self._launch.scanner.launch.phase in ("http", "serving")
+
+    def _aim(self) -> None:
+        launch = self._launch
+        self._pauses = Pauses(launch, launch.endpoint)
+        routes = launch.job.engine.profile.data["probes"]
+        health = self._pauses.harmless_health or routes["health"]
+        self._prober = Prober(launch.endpoint, {**routes, "health": health})
+
+    def _follow(self, in_any_process: bool) -> bool:
+        """Returns whether the server was found at another address, which then becomes ours."""
+        found = locate.server(self._launch, in_any_process)
+        if found is None or found.url == self._launch.endpoint.url or self._launch.listeners()[0]:
+            return False
+        self._launch.endpoint = found
+        self._aim()
+        return True
+
+    def _with_move_told(self, result: Ready | Failure | None) -> Ready | Failure | None:
+        url = self._launch.endpoint.url
+        if not isinstance(result, Ready) or url == self._assumed.url:
+            return result
+        moved = f"the engine listens at {url}, and not at {self._assumed.url} as was assumed"
+        return replace(result, warning="; ".join(filter(None, [moved, result.warning])))
+
+    def _on_shared_port(self, others: set[int | None]) -> Ready:
+        held = ports.describe(self._launch.endpoint, others)
+        return unasked(self._launch, "port", f"{held} as well, which could take our requests")
+
+    def _paused(self) -> Ready:
+        ready = self._ready(self._prober.describe(), "health")
+        return replace(ready, warning="the engine is paused or asleep, so it was sent no request")
+
+    def _ask(self) -> Ready | Failure | None:
+        launch, endpoint = self._launch, self._launch.endpoint
+        if endpoint.speaks == "port":
+            return unasked(launch, "port")
+        if self._pauses.harmless_health and launch.scanner.launch.phase == "http":
+            return None  # that route answers before the engine's own warm-up is over
+        health = self._prober.health()
+        if health.tls_refused and self._failed_again():
+            return unasked(launch, "port")  # it wants a client certificate
+        if not (health.ok or health.declined):
+            return None
+        description = self._prober.describe()
+        self._prober = replace(self._prober, model=description.model)
+        if endpoint.speaks == "health" or self._mode == "health":
+            return self._ready(description, "health" if health.ok else "port")
+        if self._pauses.ask():
+            return self._paused()
+        self._prober, answer = self._prober.request(launch.job.options.stall_timeout)
+        if answer.declined:
+            warning = (
+                f"it answered {answer.status} to a test request, as rerankers and speech models do"
+            )
+            return replace(self._ready(description, "health"), warning=warning)
+        if not answer.ok:
+            return (
+                _failed("a short request", answer)
+                if answer.status and self._failed_again()
+                else None
+            )
+        ready = self._ready(description, "request")
+        launch.answered()
+        launch.record(context=ready.context, answered=True)
+        return self._under_load(ready)
+
+    def _under_load(self, ready: Ready) -> Ready | Failure:
+        launch, context = self._launch, ready.context
+        if self._mode == "request" or context is None or context < launch.plan.floor:
+            return ready
+        measured = launch.measured()
+        tokens = int(max(measured.get("batch_tokens", 0), 0)) or launch.plan.settings.batch_tokens
+        full = self._mode == "full"
+        if full:
+            tokens = max(tokens, context, int(measured.get("pool_tokens", 0)))
+        self.loading = True
+        answer = self._prober.load(
+            tokens, context, LOAD_TIMEOUT_S, full and launch.job.engine.model.multimodal
+        )
+        survived = not (answer.ok or answer.timed_out or answer.declined) and self._survived()
+        self.loading = False
+        if answer.ok:
+            return replace(ready, check=self._mode)
+        if answer.timed_out or answer.declined or survived:
+            what = (
+                f"did not finish in {LOAD_TIMEOUT_S} s"
+                if answer.timed_out
+                else f"got {answer.status or answer.text}"
+            )
+            return replace(
+                ready, warning=f"the {self._mode} probe {what}, so long prompts are untested"
+            )
+        return _failed(f"the {self._mode} probe", answer)
+
+    def _survived(self) -> bool:
+        """Whether only that request failed: the log names no cause, and the server answers."""
+        time.sleep(_LOG_DELAY_S)
+        if self._launch.logged_cause():
+            return False
+        return self._pauses.ask() or self._prober.send("Hello", LOAD_TIMEOUT_S).ok
+
+    def _ready(self, description: Description, check: str) -> Ready:
+        launch = self._launch
+        launch.description = description
+        context = launch.job.engine.served_context(description.context, launch.measured())
+        return Ready(self._prober, description, check, context)
+
+    def _failed_again(self) -> bool:
+        self._errors += 1
+        time.sleep(0.2 * (self._errors < _TRIES))
+        return self._errors >= _TRIES
+
+
+def _failed(what: str, answer: Answer) -> Failure:
+    got = f"{answer.status}: {answer.text[:300]}" if answer.status else f"no answer ({answer.text})"
+    advice = (
+        "Read the engine's last lines. If it is not meant for this, --probe health sends nothing."
+    )
+    return Failure("unknown", (f"{what} got {got}",), advice=advice)
