@@ -1,13 +1,13 @@
-# Messages from what lies under every engine: PyTorch, CUDA, HIP, NCCL, Transformers, Python, Linux.
+# Messages from the libraries that engines share: PyTorch, CUDA, HIP, NCCL, Transformers, Python, Linux.
 # docs/profiles.md describes the format.
 
-# Variables that change the use of memory: evidence is remembered apart for each of their values.
+# These variables change the use of memory, so evidence is remembered separately for each value.
 variables: [PYTORCH_CUDA_ALLOC_CONF, PYTORCH_ALLOC_CONF, PYTORCH_HIP_ALLOC_CONF]
 
 launches:
   - {text: "autolaunch: launch ", match: 'autolaunch: launch \d+'}
 
-# Lines of a service manager between two launches.
+# A service manager prints these between two starts of the engine.
 restarts:
   - Scheduled restart job
   - "systemd[1]: Started "
@@ -308,7 +308,7 @@ causes:
     - {text: validation error, match: '\d validation errors? for', raised: true, echo: true}
     - {text: " --", match: '(?:Value|Type|Assertion)Error: .{0,300} --[a-z]', raised: true, echo: true}
 
-# What a failure elsewhere makes other processes say. Never a cause.
+# Other processes print these after a failure elsewhere, so they are never the cause.
 wrappers:
   - Connection closed by peer
   - Connection reset by peer
@@ -333,18 +333,18 @@ harmless:
   - {text: alling back, match: '[Ff]alling back (?:to|on)', unless: '^\w*(?:Error|Exception): '}
   - Unable to register cu
 
-# {fraction} and the like become the engine's own flag.
+# A name in braces, such as {fraction}, is replaced with the engine's own flag.
 advice:
-  context_exceeds_kv: Lower {context}, or give the pool more memory with a higher {fraction}.
-  context_exceeds_model: Lower {context} to the model's limit. The override variable risks wrong answers.
+  context_exceeds_kv: Lower {context}, or give the KV cache more memory with a higher {fraction}.
+  context_exceeds_model: Lower {context} to the model's limit. Overriding that limit risks wrong answers.
   no_kv_memory: Raise {fraction}. If the GPU has no more to give, use more GPUs or a quantized checkpoint.
-  free_memory_short: Other processes hold memory on this device. Wait for them, or lower {fraction}.
+  free_memory_short: Other processes are using memory on this device. Wait for them to end, or lower {fraction}.
   oom_weights: >-
     The weights do not fit, and no memory fraction changes that. Use more GPUs, a quantized or
     smaller checkpoint, or offload to the CPU.
   oom_profile: Lower {batch_tokens} or {seqs}.
   oom_kv_alloc: Lower {fraction}.
-  oom_graph: Lower {fraction}; then capture fewer CUDA graph sizes; turn graphs off last.
+  oom_graph: Lower {fraction}. If that is not enough, capture fewer CUDA graph sizes, and as a last resort turn CUDA graphs off.
   oom_serving: Lower {fraction} and {batch_tokens}, with chunked prefill on.
   pool_exhausted: Lower {seqs} or {batch_tokens}. A lower {fraction} would make it worse.
   seqs_exceed_cache: Lower {seqs}, or raise {fraction}.
@@ -352,8 +352,8 @@ advice:
     The host seems to have run out of RAM; dmesg shows whether the kernel killed a process. Raise
     the memory limit or free RAM. While kernels compile, set a lower MAX_JOBS.
   no_device: >-
-    The engine sees no GPU, or too few. Check nvidia-smi and CUDA_VISIBLE_DEVICES (empty hides them
-    all); a container needs --gpus all, and a pod a request for nvidia.com/gpu.
+    The engine sees no GPU, or too few. Check nvidia-smi and CUDA_VISIBLE_DEVICES, which hides every
+    GPU if it is empty. A container needs --gpus all, and a pod must request nvidia.com/gpu.
   driver_mismatch: >-
     The driver and the engine's CUDA build do not match. Install a newer driver or a build for an
     older CUDA; in a container, keep its cuda/compat libraries from hiding the host's driver.
@@ -363,16 +363,16 @@ advice:
   nccl: >-
     The ranks could not talk to each other. Run with NCCL_DEBUG=INFO, and check NCCL_SOCKET_IFNAME,
     the topology (nvidia-smi topo -m) and the size of /dev/shm.
-  shm: /dev/shm is too small. Enlarge it (--shm-size or --ipc=host; in a pod, an emptyDir in memory).
+  shm: /dev/shm is too small. Enlarge it with --shm-size or --ipc=host. In a pod, mount an emptyDir with medium Memory there.
   model_load: >-
     The model's files are missing, damaged or out of reach. Check its name or path, that the download
     is complete, and HF_TOKEN for a gated model.
   unsupported: This engine build does not support the model, or one of its options, on this hardware.
-  port_in_use: Another process holds the address. Stop it, or choose another {port}.
+  port_in_use: Another process is using the address. Stop it, or choose another {port}.
   bad_arguments: Correct the engine's arguments.
   hardware: The GPU reports a hardware fault and may corrupt output. Take the node out of service.
   hang: >-
-    The engine stopped making progress. py-spy dump on its workers and NCCL_DEBUG=INFO show where;
-    if it was only slow, raise --stall-timeout.
-  unknown: No known message names the cause, so no setting was guessed. Read the engine's last lines.
+    The engine stopped making progress. To see where, run py-spy dump on its workers, or set
+    NCCL_DEBUG=INFO. If it was only slow, raise --stall-timeout.
+  unknown: No known message names the cause, so no setting was changed. Read the engine's last lines.
   none: The log shows no failure.

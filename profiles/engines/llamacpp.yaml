@@ -44,7 +44,7 @@ flags:
   no_projector: {names: [--no-mmproj, --no-mmproj-auto, --no-mmproj-offload], type: switch}
   rope_scale: {names: [--rope-scale, --rope-freq-scale], variable: LLAMA_ARG_ROPE_SCALE}
 
-  # With one of these, memory cannot be told from the model's file: launch and see.
+  # With one of these, memory cannot be estimated from the model's file, so the command runs as given.
   cpu_experts: {names: [--cpu-moe, -cmoe], variable: LLAMA_ARG_CPU_MOE, type: switch, opaque: true}
   cpu_expert_layers: {names: [--n-cpu-moe, -ncmoe], variable: LLAMA_ARG_N_CPU_MOE, opaque: true, unless: ["0"]}
   placed_tensors: {names: [--override-tensor, -ot], variable: LLAMA_ARG_OVERRIDE_TENSOR, opaque: true}
@@ -198,8 +198,8 @@ summaries:
 
 advice:
   context_exceeds_kv: "Free memory on the device, or take a smaller file. With {seqs}, each slot gets only its share of {context}."
-  no_kv_memory: "Nothing is left beside the weights. Lower {gpu_layers}, or take a smaller file."
-  free_memory_short: Other processes hold memory on this device. Wait for them, or lower {context}.
+  no_kv_memory: "The weights leave no memory for the KV cache. Lower {gpu_layers}, or take a smaller file."
+  free_memory_short: Other processes are using memory on this device. Wait for them to end, or lower {context}.
   oom_weights: "Lower {gpu_layers} or leave it out; for a mixture of experts, raise --n-cpu-moe. A shorter context does not help."
   oom_kv_alloc: "Lower {context}, or set --cache-type-k and --cache-type-v to q8_0."
   oom_graph: "The compute buffer did not fit. Lower {batch_tokens} or {context}, and keep --flash-attn on."
@@ -208,5 +208,5 @@ advice:
   seqs_exceed_cache: Lower {seqs}.
   host_oom: "The host seems to have run out of RAM. Lower {context} or --cache-ram, and leave out --mlock."
   unknown: >-
-    No known message names the cause, so no setting was guessed. Read the engine's last lines. It
-    can die before it has written them, and --log-disable hides them all.
+    No known message names the cause, so no setting was changed. Read the engine's last lines. The
+    engine can die before it has written them, and --log-disable hides them all.

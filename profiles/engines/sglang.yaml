@@ -77,7 +77,7 @@ flags:
   lora_slots: {names: [--max-loras-per-batch, --max-device-loras >=1.0], type: size}
   lora_rank: {names: [--max-lora-rank], type: size}
 
-  # With one of these, memory cannot be told from the model's files: launch and see.
+  # With one of these, memory cannot be estimated from the model's files, so the command runs as given.
   offload: {names: [--cpu-offload-gb, --offload-group-size], type: float, opaque: true}
   cpu_experts: {names: [--kt-weight-path, --kt-amx-weight-path], opaque: true}
   torchao: {names: [--torchao-config], opaque: true}
@@ -258,7 +258,7 @@ causes:
   hang:
     - {text: atchdog timeout (self.watchdog_timeout, unless: soft=True, echo: true}
 
-# The engine is lost. These lines come before the traceback that tells why.
+# These lines mean that the engine has crashed. They come before the traceback that tells why.
 crashes:
   - {text: " hit an exception", match: '(?:Scheduler|Manager|Controller|WorkerClient) hit an exception'}
   - Received sigquit from a child process

@@ -39,7 +39,7 @@ flags:
   graph_list: {}
   transfer: {}
 
-  # With one of these, memory cannot be told from the model's files: launch and see.
+  # With one of these, memory cannot be estimated from the model's files, so the command runs as given.
   backend: {names: [--backend], opaque: true, unless: [pytorch]}
   context_parallel: {names: [--cp_size, --context_parallel_size], type: size, opaque: true, unless: [1]}
   set: {names: [--set], opaque: true}
@@ -104,7 +104,7 @@ frames:
   graph: [_run_cuda_graph_warmup, _capture_generation_cuda_graphs]
   weights: [load_single_module, _load_weights_impl]
 
-# A `sized_` figure counts only after the profile: before it, the same lines tell of a trial pool.
+# A `sized_` figure counts only after the profile: before it, the same lines describe a trial KV cache.
 measurements:
   - {text: "LLM version: ", match: 'TensorRT[- ]LLM version: (?P<version>\d\S*)'}
   - {text: using inferred value, match: 'max_seq_len is not specified, using inferred value (?P<context>\d+)'}
@@ -159,8 +159,8 @@ causes:
     - text: "Failed to bind socket to "
       unless: Cannot assign
       advice: >-
-        Another process holds the address; or, in releases before August 2026, the last server's
-        connections do, for a minute. Wait, or choose another {port}.
+        Another process is using the address. In releases before August 2026, the last server's
+        connections also hold it for a minute. Wait, or choose another {port}.
   bad_arguments:
     - "Error: No such option"
     - "Error: Invalid value for '"
@@ -182,27 +182,27 @@ harmless:
 remarks:
   - when: crowded
     say: >-
-      But the pool is only {pool_bytes} of {total_bytes}: it is {fraction} of what the profiled peak
+      But the KV cache is only {pool_bytes} of {total_bytes}: it is {fraction} of what the profiled peak
       leaves, and {outside_bytes} of that peak was in use outside PyTorch. Other processes count
       there, and on unified memory (DGX Spark) probably the page cache that reading the checkpoint
       fills. A higher fraction gains little. Stop other users of the memory; on unified memory, run
       `sync; echo 3 > /proc/sys/vm/drop_caches` as root on the host, and start again.
   - when: high_peak
     say: >-
-      But the pool is only {pool_bytes} of {total_bytes}: it is {fraction} of what the profiled peak
+      But the KV cache is only {pool_bytes} of {total_bytes}: it is {fraction} of what the profiled peak
       of {peak_bytes} leaves, so a higher fraction gains little. Beside the weights, that peak counts
       all that is in use outside PyTorch: other processes, and on unified memory (DGX Spark) probably
       the page cache. If the weights are much smaller, stop those processes, or run
       `sync; echo 3 > /proc/sys/vm/drop_caches` as root on the host, and start again. Otherwise lower
       --max_num_tokens, with chunked prefill on.
   - when: shrunk_context
-    say: The pool is smaller than the context, which was cut to {shrunk_context} tokens.
+    say: The KV cache is smaller than the context, which was cut to {shrunk_context} tokens.
   - when: torch_share
     say: >-
       "Setting PyTorch memory fraction to {torch_share}" is harmless: it limits only what is outside
-      the pool. So is the first, small pool, which is a trial.
+      the KV cache. The first, small KV cache is harmless too: it is a trial.
 
 advice:
-  context_exceeds_kv: "The pool is smaller than the context. Raise {fraction}, free the GPU, or lower {batch_tokens} with chunked prefill on."
-  no_kv_memory: "Nothing is left after the profiled peak, which counts other processes too. Free the GPU, lower {batch_tokens} and {seqs}, or use more GPUs."
-  oom_graph: "Lower {fraction}; then cuda_graph_config.max_batch_size in the YAML file; turn graphs off last."
+  context_exceeds_kv: "The KV cache is smaller than the context. Raise {fraction}, free the GPU, or lower {batch_tokens} with chunked prefill on."
+  no_kv_memory: "The profiled peak, which counts other processes too, leaves no memory for the KV cache. Free the GPU, lower {batch_tokens} and {seqs}, or use more GPUs."
+  oom_graph: "Lower {fraction}. If that is not enough, lower cuda_graph_config.max_batch_size in the YAML file, and as a last resort turn CUDA graphs off."

@@ -88,7 +88,7 @@ flags:
   lora_slots: {names: [--max-loras], type: size}
   lora_rank: {names: [--max-lora-rank], type: size}
 
-  # With one of these, memory cannot be told from the model's files: launch and see.
+  # With one of these, memory cannot be estimated from the model's files, so the command runs as given.
   blocks: {names: [--num-gpu-blocks-override], type: size, opaque: true}
   offload: {names: [--cpu-offload-gb, --offload-group-size], type: float, opaque: true}
   config_format: {names: [--config-format], opaque: true, unless: [auto, hf]}
@@ -312,7 +312,7 @@ causes:
     - {text: Engine iteration timed out, echo: true}
     - {text: RPC call to, match: 'RPC call to \w+ timed out', echo: true}
 
-# The engine is lost. These lines come before the traceback that tells why.
+# These lines mean that the engine has crashed. They come before the traceback that tells why.
 crashes:
   - EngineCore failed to start
   - WorkerProc failed to start
