@@ -1,4 +1,4 @@
-"""`autolaunch diagnose LOG`"""
+"""Implements `autolaunch diagnose LOG`."""
 
 import dataclasses
 import sys
@@ -8,14 +8,14 @@ from autolaunch import diagnosis
 from autolaunch.cli import output, parser
 from autolaunch.core.failure import Exit, UsageError
 
-_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9", b"LPKSHHRH")
+_NOT_TEXT = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9", b"LPKSHHRH")
 
 
 def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "diagnose",
         "autolaunch diagnose [--engine NAME] [--json] LOG",
-        "Name the cause of the last launch's failure in an engine's output.",
+        "Read an engine's output, and name the cause of its last attempt's failure.",
     )
     arguments.add_options(["engine"])
     arguments.add_argument("--json", action="store_true", help="print JSON")
@@ -35,7 +35,7 @@ def _chunks(path: str) -> Iterator[bytes]:
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             chunk = file.read(diagnosis.CHUNK_BYTES)
-            if chunk.startswith(_PACKED):
+            if chunk.startswith(_NOT_TEXT):
                 raise UsageError(
                     f"{path} is not text. Unpack it into a pipe: zcat LOG | autolaunch diagnose -"
                 )

@@ -1,4 +1,4 @@
-"""Names the cause of a failure from an engine's output. Pure: the caller does the reading."""
+"""Names the cause of a failure from an engine's output. The caller does all the reading."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from autolaunch.core.failure import UsageError
 from autolaunch.diagnosis import advice, last_launch, remarks, rules
 
 CHUNK_BYTES = 256 << 10
-_SIGNS_ENOUGH = 50
+_ENOUGH_ENGINE_SIGNS = 50
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Diagnosis:
 
 
 def diagnose(chunks: Iterable[bytes], engine: str | None = None) -> Diagnosis:
-    """The failure of the last launch in a saved log."""
+    """Diagnose the last attempt in a saved log."""
     names = profiles.engine_names()
     if engine not in (None, *names):
         raise UsageError(f"no engine is named {engine!r}; the names are {', '.join(names)}")
-    # Repeats only tell a slow launch from a hung one, and a log can consist of nothing else.
+    # The `repeats` rules serve only to detect hangs, and can match every line of a long log.
     index = rules.without("repeats", rules.index(*([engine] if engine else names)))
     signs: Counter[str] = Counter()
     scanner = last_launch.scan(
@@ -50,9 +50,9 @@ def diagnose(chunks: Iterable[bytes], engine: str | None = None) -> Diagnosis:
 
 
 def _counting(chunks: Iterable[bytes], names: list[str], signs: Counter[str]) -> Iterator[bytes]:
-    """Passes the chunks on, and counts in the first ones the words that give each engine away."""
+    """Yield the chunks, and count in the first of them the words that identify each engine."""
     for chunk in chunks:
-        if signs.total() < _SIGNS_ENOUGH:
+        if signs.total() < _ENOUGH_ENGINE_SIGNS:
             sample = chunk.replace(b"\0", b"")
             for name in names:
                 words = profiles.engine(name).data["signs"]

@@ -1,4 +1,4 @@
-"""Numbers read from a line. A group's name gives its unit: `pool_gib` is stored as `pool_bytes`."""
+"""Reads numbers from a line. A group's name gives its unit: `pool_gib` becomes `pool_bytes`."""
 
 import math
 import re
@@ -7,8 +7,8 @@ from autolaunch.core.units import GIB, KIB, MIB, TIB
 
 _UNITS = {"bytes": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB, "TiB": TIB}
 _SUFFIXES = {"gib": GIB, "mib": MIB}
-# Every rank reports these, and the tightest rank decides.
-_LEAST = {
+# Every rank reports these, and the rank with the least room sets the limit.
+_KEEP_SMALLEST = {
     "pool_bytes",
     "pool_tokens",
     "base_bytes",
@@ -16,9 +16,9 @@ _LEAST = {
     "free_bytes",
     "fits_context",
 }
-_MOST = {"weights_bytes"}
-# A draft model repeats the first, and later errors the others.
-_FIRST = {"context", "tried_bytes", "left_bytes", "gpu"}
+_KEEP_LARGEST = {"weights_bytes"}
+# A draft model logs a context of its own, and errors that follow the first log their own sizes.
+_KEEP_FIRST = {"context", "tried_bytes", "left_bytes", "gpu"}
 
 
 def read(pattern: str, line: str) -> dict[str, float]:
@@ -30,7 +30,7 @@ def read(pattern: str, line: str) -> dict[str, float]:
             continue
         number, _, unit = text.replace(",", "").partition(" ")
         try:
-            value = float(number.rstrip(".") or 1)  # an empty group marks a fact
+            value = float(number.rstrip(".") or 1)  # An empty group means yes, stored as 1.
         except ValueError:
             continue
         if suffix in _SUFFIXES or suffix == "size":
@@ -43,14 +43,14 @@ def read(pattern: str, line: str) -> dict[str, float]:
 def merge(known: dict[str, float], new: dict[str, float]) -> None:
     for name, value in new.items():
         if name.startswith("sized_"):
-            # Some engines build a trial pool first, and speak of it in the same words.
-            # The last line wins, since a slow rank may still be telling of its trial.
+            # Some engines first build a trial KV cache, and log it with the same message.
+            # The last line wins, since a slow rank may still be logging its trial.
             if "pool_bytes" in known:
                 known[name.removeprefix("sized_")] = value
             continue
         old = known.get(name, value)
-        if name in _LEAST:
+        if name in _KEEP_SMALLEST:
             value = min(old, value)
-        elif name in _MOST:
+        elif name in _KEEP_LARGEST:
             value = max(old, value)
-        known[name] = old if name in _FIRST else value
+        known[name] = old if name in _KEEP_FIRST else value

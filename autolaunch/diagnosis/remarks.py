@@ -1,4 +1,4 @@
-"""What is worth saying of a log that shows no failure. The words are the profile's `remarks`."""
+"""Chooses, from the profile's `remarks`, what to say about a log that shows no failure."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from autolaunch.core.units import size
 
 
 def remarks(engine: str | None, measured: Mapping[str, float]) -> list[str]:
-    """A remark is made if the log gave every figure that it names, and its `when` too."""
-    figures = {name: _spelled(name, value) for name, value in _with_facts(measured).items()}
+    """Return each remark for which the log gave its `when` figure and every figure in its text."""
+    figures = {name: _formatted(name, value) for name, value in _with_derived(measured).items()}
     found = []
     for remark in profiles.engine(engine).data.get("remarks", ()) if engine else ():
         names = {remark["when"], *re.findall(r"\{(\w+)\}", remark["say"])}
@@ -19,7 +19,7 @@ def remarks(engine: str | None, measured: Mapping[str, float]) -> list[str]:
     return found
 
 
-def _with_facts(measured: Mapping[str, float]) -> dict[str, float]:
+def _with_derived(measured: Mapping[str, float]) -> dict[str, float]:
     n = dict(measured)
     if "peak_bytes" in n and n.get("total_bytes"):
         if n.get("outside_bytes", 0) > 0.2 * n["total_bytes"]:
@@ -27,11 +27,11 @@ def _with_facts(measured: Mapping[str, float]) -> dict[str, float]:
         elif "outside_bytes" not in n and n["peak_bytes"] > 0.8 * n["total_bytes"]:
             n["high_peak"] = 1
     if n.get("pool_tokens", 0) > 2 * n.get("shrunk_context", math.inf):
-        del n["shrunk_context"]  # a slow rank's trial pool
+        del n["shrunk_context"]  # It came from the trial KV cache of a slow rank.
     return n
 
 
-def _spelled(name: str, value: float) -> str:
+def _formatted(name: str, value: float) -> str:
     if name.endswith("_bytes"):
         return size(value)
     return f"{value:,.0f}" if value >= 100 else f"{value:.2g}"

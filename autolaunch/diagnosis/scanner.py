@@ -1,4 +1,4 @@
-"""Output in; phase, measurements and the earliest root error out. No I/O."""
+"""Reads an engine's phase, measurements and earliest root error from its output, without I/O."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ _OOM_BY_PHASE = {
     "graph": "oom_graph",
 }
 _NAME_END = re.compile(r"(?:Error|Exception|OutOfResources)(?:[(:]|$|\\n)")
-# An exception's name where a message starts: after the prefixes of loggers and log collectors.
+# This matches an exception's name at the start of a message, after any logger's prefix.
 _RAISED = re.compile(
     r"""(?:^|[\])|>]:?|"|\\n|\dZ(?:\ std(?:out|err)\ [FP])?|\d|^\S{1,80}:)\s{0,40}\ufeff?
     (?:[a-z_]\w{0,60}\.){0,9}\w{0,60}(?:Error|Exception|OutOfResources)(?:\([\w.]{1,60}\))?(?::|$|\\n)""",
@@ -30,12 +30,12 @@ _ERROR = re.compile(r"\bERROR \d\d-\d\d ")
 _QUOTED_SOURCE = re.compile(r'\braise \w|(?:^|[\])] )\s{2,40}f?"')
 _DECORATION = re.compile(r"^$|\^\^$|Traceback \(most recent call last\):$")
 _URL = re.compile(r"http(s?)://[^\s/,]{0,255}:([0-9]{1,5})\b")
-_ANNOUNCED_PORTS = 256
+_MAX_ANNOUNCED_PORTS = 256
 _TAIL_BYTES = 16 << 10
 _TAIL_LINES = 8
-_CANDIDATES = 64
+_MAX_CANDIDATES = 64
 
-# The best rank wins, and within a rank the earliest line.
+# The error with the lowest rank is the cause. Within a rank, the earliest error is.
 _CERTAIN, _ROOT, _VAGUE = range(3)
 
 
@@ -58,18 +58,18 @@ class _Launch:
     frame: Rule | None = None
     crash: str | None = None
     sign: str | None = None
-    """The first line that showed a death, which exit noise may push out of the tail."""
+    """This is the first line that showed a crash. Messages at exit may push it out of the tail."""
     preemptions: int = 0
     holds: int = 0
-    """How often the engine has said that it keeps a request waiting on purpose."""
+    """This counts the lines in which the engine says that it delays a request on purpose."""
     announced: dict[int, bool] = field(default_factory=dict)
-    """The ports on which it has said that it serves HTTP, each with whether that is over TLS."""
+    """This maps each HTTP port that the engine has logged to whether it uses TLS."""
     stopping: bool = False
-    over: bool = False
+    ended: bool = False
 
 
 class Scanner:
-    """Follows one launch, or with `several_launches` the last one in a saved log."""
+    """Follows one attempt or, with `several_launches`, the last attempt in a saved log."""
 
     def __init__(self, index: Index, several_launches: bool = False) -> None:
         self.launch = _Launch()
@@ -80,10 +80,10 @@ class Scanner:
         self._tail = b""
         self._offset = 0
         self._caught_end = -10
-        self._excused = self._just_excused = False
+        self._in_caught = self._last_was_caught = False
 
     def feed(self, stream: int, data: bytes) -> None:
-        """Empty data ends the stream."""
+        """Scan the next bytes of a stream. Empty data ends the stream."""
         text = self._buffers.setdefault(stream, lines.LineBuffer()).feed(data)
         fresh = len(text) - text.count(b"\n") if text else len(data)
         for start, end, line, rules in search.matching(text, self._index):
@@ -100,23 +100,23 @@ class Scanner:
         self._tail = (self._tail + text[-_TAIL_BYTES:])[-_TAIL_BYTES:]
 
     def end(self) -> None:
-        """Take in the last line of each stream, whether or not it was ended."""
+        """Scan the last line of each stream, even if no newline follows it."""
         for stream in self._buffers:
             self.feed(stream, b"")
 
     @property
     def doomed(self) -> bool:
-        """The engine has said something that it does not recover from."""
+        """The engine has logged an error from which it does not recover."""
         launch = self.launch
         return bool(launch.crash) or any(c.rank == _CERTAIN for c in launch.candidates)
 
     @property
     def suspect(self) -> bool:
-        """A known error was raised, but may have been caught."""
+        """The engine has raised a known error, but may have caught it."""
         return any(c.rank == _ROOT and c.raised for c in self.launch.candidates)
 
     def serving(self) -> None:
-        """The server has just answered, so whatever it said before was not fatal."""
+        """Record that the server has just answered, so that no earlier error was fatal."""
         self.launch = replace(self.launch, phase="serving", candidates=[], crash=None, frame=None)
         self.launch.stopping, self.launch.sign = False, None
         for name in ("tried_bytes", "left_bytes", "gpu"):
@@ -124,12 +124,12 @@ class Scanner:
 
     def tail(self) -> tuple[str, ...]:
         text = self._tail.decode(errors="replace")
-        said = (line for line in text.split("\n") if not _DECORATION.search(line.rstrip()))
-        return tuple(said)[-_TAIL_LINES:]
+        kept = (line for line in text.split("\n") if not _DECORATION.search(line.rstrip()))
+        return tuple(kept)[-_TAIL_LINES:]
 
     def failure(self) -> Failure | None:
         launch = self.launch
-        # A server logs the errors of single requests too, and lives on.
+        # A server logs the errors of single requests too, and keeps running.
         vague_counts = launch.crash or launch.phase != "serving"
         candidates = [c for c in launch.candidates if vague_counts or c.rank < _VAGUE or c.rule]
         if not candidates:
@@ -174,13 +174,13 @@ class Scanner:
                 launch.version = match["version"]
         for rule in sections.get("phases", ()):
             self._enter(rule.name)
-        if "frames" in sections and not self._excused:
+        if "frames" in sections and not self._in_caught:
             frames = [*sections["frames"], *filter(None, [launch.frame])]
             launch.frame = min(frames, key=lambda rule: (rule.name == "serving", rule.order))
         launch.preemptions += "preemptions" in sections
         launch.holds += "holds" in sections
-        if "addresses" in sections and len(launch.announced) < _ANNOUNCED_PORTS:
-            for secure, port in _URL.findall(line)[:_ANNOUNCED_PORTS]:
+        if "addresses" in sections and len(launch.announced) < _MAX_ANNOUNCED_PORTS:
+            for secure, port in _URL.findall(line)[:_MAX_ANNOUNCED_PORTS]:
                 launch.announced[int(port)] = bool(secure)
         if "recoveries" in sections and not self.doomed:
             launch.candidates.clear()
@@ -190,13 +190,13 @@ class Scanner:
     def _split_launches(self, sections: dict[str, list[Rule]]) -> None:
         launch = self.launch
         begun = launch.phase not in (None, "config", "init") or launch.candidates or launch.crash
-        speaks = not sections.keys().isdisjoint(("causes", "phases", "frames", "crashes"))
+        is_output = not sections.keys().isdisjoint(("causes", "phases", "frames", "crashes"))
         # A restart that is announced and never happens must not hide the failure before it.
-        if ("launches" in sections and (begun or launch.stopping)) or (launch.over and speaks):
+        if ("launches" in sections and (begun or launch.stopping)) or (launch.ended and is_output):
             self.launch = _Launch()
             self.relaunches += 1
         elif "restarts" in sections:
-            launch.over = True
+            launch.ended = True
 
     def _enter(self, phase: str) -> None:
         launch = self.launch
@@ -222,8 +222,8 @@ class Scanner:
             launch.sign = launch.sign or line
         if "crashes" in sections and not launch.stopping:
             launch.crash = launch.crash or line
-            self._excused = False
-        elif self._is_excused(line, "caught" in sections, raised, start, end) or harmless:
+            self._in_caught = False
+        elif self._is_caught(line, "caught" in sections, raised, start, end) or harmless:
             return
         if not raised and "causes" not in sections:
             return
@@ -236,13 +236,13 @@ class Scanner:
         rule = min(rules, key=lambda rule: (rule.echo, rule.order), default=None)
         plain_error = raised and not warning and sections.keys().isdisjoint(("wrappers", "crashes"))
         rank = self._rank(rule, raised) if rule or plain_error else None
-        if rank is not None and sum(c.rank == rank for c in launch.candidates) < _CANDIDATES:
+        if rank is not None and sum(c.rank == rank for c in launch.candidates) < _MAX_CANDIDATES:
             launch.candidates.append(
                 _Candidate(rank, rule, line, raised, launch.phase, launch.frame)
             )
 
     def _rank(self, rule: Rule | None, raised: bool) -> int | None:
-        """None for an error that says nothing of why the engine ends."""
+        """Return the error's rank, or None if it does not explain why the engine ended."""
         launch = self.launch
         if rule and not rule.echo:
             family = "memory" if rule.name == "oom" else CAUSES[rule.name].family
@@ -251,21 +251,21 @@ class Scanner:
         of_one_request = rule and rule.raised and launch.phase == "serving" and not launch.crash
         return None if launch.stopping or of_one_request else _VAGUE
 
-    def _is_excused(self, line: str, caught: bool, raised: bool, start: int, end: int) -> bool:
-        """A line that reports a caught error also excuses the traceback after it."""
+    def _is_caught(self, line: str, caught: bool, raised: bool, start: int, end: int) -> bool:
+        """Tell whether the line reports a caught error, or is in the traceback that follows one."""
         if "Traceback (most recent" in line:
-            self._excused = caught or self._excused or start - self._caught_end <= 2
+            self._in_caught = caught or self._in_caught or start - self._caught_end <= 2
         elif "bove exception" in line:
-            self._excused = self._just_excused
+            self._in_caught = self._last_was_caught
         if caught:
             self._caught_end = end
-        excused = self._excused
+        in_caught = self._in_caught
         if raised:
-            self._just_excused, self._excused = excused, False
-        return caught or excused
+            self._last_was_caught, self._in_caught = in_caught, False
+        return caught or in_caught
 
 
 def _is_raised(line: str) -> bool:
-    """The full pattern is slow, so it is tried only where a name may end."""
+    """The full pattern is slow, so it is tried only on lines that hold an exception's name."""
     named = ("Error" in line or "Exception" in line or "OutOf" in line) and _NAME_END.search(line)
     return bool(named and _RAISED.search(line))

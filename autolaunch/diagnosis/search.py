@@ -1,4 +1,4 @@
-"""Finds the few lines of a text that hold a literal of interest."""
+"""Finds the few lines of a text that hold the literal of a rule."""
 
 import bisect
 import functools
@@ -17,9 +17,9 @@ _WORDS_ONLY = bytes(byte if byte in _WORD_BYTES else ord(" ") for byte in range(
 
 
 def matching(text: bytes, index: Index) -> Iterator[tuple[int, int, str, list[Rule]]]:
-    """The start, end, words and rules of each line with a literal in it, in order.
+    """Yield the start, end, text and rules of each line that holds a literal, in order.
 
-    Of a run of lines that only show a server at work, the first stands for all.
+    Where consecutive lines only show that requests are served, just the first is yielded.
     """
     found: dict[int, list[Rule]] = {}
     routine = []
@@ -60,10 +60,10 @@ def _line(text: bytes, end: int) -> tuple[int, str]:
 
 
 def _sifted(text: bytes, index: Index) -> Iterator[bytes]:
-    """The literals whose words all occur. Without its numbers, a log has few different words."""
+    """Yield the literals whose words all occur. This is fast, as a log has few distinct words."""
     for literal, rules in index.items():
         if rules and rules[0].section == "quotes" and not (rules[0].match or rules[0].unless):
-            # Clients' prompts have many, and such a line is not read.
+            # Clients' prompts add many distinct words, and lines that quote them are ignored.
             text = re.sub(b"(%b).*" % re.escape(literal), lambda match: match[1], text)
     shapes = set(text.translate(_WORDS_ONLY, _DIGITS).split(b"\n"))
     words = set(b" ".join(shapes).split())
@@ -76,6 +76,6 @@ def _sifted(text: bytes, index: Index) -> Iterator[bytes]:
 
 @functools.cache
 def _words_of(literal: bytes) -> tuple[frozenset[bytes], bytes]:
-    """Its inner words; and the longer of its outer ones, which may be part of a line's word."""
+    """Return the inner words, and the longer outer word, which may be part of a longer one."""
     words = literal.translate(_WORDS_ONLY, _DIGITS).replace(b"\n", b" ").split(b" ")
     return frozenset(filter(None, words[1:-1])), max(words[0], words[-1], key=len)
