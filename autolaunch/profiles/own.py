@@ -1,7 +1,10 @@
 """Checks a profile of the user's own. It works on YAML's nodes, so that errors name their line."""
 
 import difflib
+import json
+import os
 import re
+import sys
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -9,15 +12,15 @@ from typing import Any
 
 import yaml
 
-from autolaunch.core import versions, yaml_file
+from autolaunch.core import blocking, versions, yaml_file
 from autolaunch.core.failure import CAUSES, PHASES, UsageError
 from autolaunch.core.yaml_file import Loader
-from autolaunch.profiles import backtracking
+from autolaunch.profiles import pattern_trial
 
 FORMAT = 1
 _LARGEST_KIB = 256
 _LONGEST_PATTERN = 500
-_LONGEST_LINE = 64 << 10
+_TRIAL_TIMEOUT_S = 60
 _LISTS = (
     "launches",
     "crashes",
@@ -74,17 +77,23 @@ def _pattern(node: yaml.Node) -> str:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             re.compile(pattern)
-            steps = backtracking.steps(pattern, _LONGEST_LINE)
     except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise _Wrong(node, f"not a regular expression: {error}") from None
-    # Matching cannot be interrupted, and the engine's output waits for it. `a.*b` is let through.
-    if steps > _LONGEST_LINE**2:
+    if _is_too_slow(pattern):
         raise _Wrong(
             node,
-            "this regular expression could take hours on one line. Bound its repeats, as in "
-            "`.{0,200}` for `.*`, and repeat no group that can take one text in two ways",
+            "this regular expression could take hours on one line. Limit its repeats, as in "
+            "`.{0,200}` for `.*`, and do not repeat a group that can match one text in two ways",
         )
     return pattern
+
+
+def _is_too_slow(pattern: str) -> bool:
+    """A single repeat of one character, as in `a.*b`, is quadratic at worst and needs no trial."""
+    if len(re.findall(r"[*+{]", pattern)) < 2 and not re.search(r"\)[*+{]", pattern):
+        return False
+    trial = [sys.executable, "-I", "-S", pattern_trial.__file__]
+    return blocking.program(trial, os.environ, _TRIAL_TIMEOUT_S, json.dumps(pattern)) is True
 
 
 def _choice(names: Collection[str]) -> Check:

@@ -11,7 +11,7 @@ import sys
 import time
 
 import patterns
-from autolaunch.profiles.backtracking import _Graph
+from backtracking import _Graph
 
 TRIAL, SHORT, LONG = 2 << 10, 16 << 10, 64 << 10
 CONTROL = "a.*b"

@@ -2,12 +2,17 @@
 
 import functools
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from autolaunch.diagnosis.rules import GROUPS, LISTS
-from autolaunch.profiles.backtracking import sre_parse
 from drift.release import HOLE, File
+
+if sys.version_info >= (3, 11):
+    from re import _parser as sre_parse  # type: ignore[attr-defined]
+else:
+    import sre_parse
 
 NUMBER = re.compile(r"(-?\b\d+(?:\.\d+)?\b|(?<= )-$)")
 

@@ -37,8 +37,11 @@ def test_message_from_a_flag_a_variable_or_the_config_folder(tmp_path, monkeypat
     assert diagnose()["cause"] == "model_load"
 
 
-def test_pattern_with_one_open_repeat_is_taken(tmp_path):
-    (tmp_path / "own.yaml").write_text(FIVE_LINES + "        match: OSError.*connection")
+@pytest.mark.parametrize(
+    "pattern", ["OSError.*connection", r"\w+:\s\w+", "E.{0,200}w.{0,200}c", r"(?:\s\w+)+$"]
+)
+def test_pattern_that_is_quadratic_at_worst_is_accepted(tmp_path, pattern):
+    (tmp_path / "own.yaml").write_text(FIVE_LINES + f"        match: '{pattern}'")
     assert diagnose("--profile", tmp_path / "own.yaml")["cause"] == "model_load"
 
 
@@ -93,7 +96,7 @@ cards:
         ("format: 2", "line 1: this autolaunch reads format 1"),
         (FIVE_LINES + "        match: (a+)+$", "line 6: this regular expression could take hours"),
         (
-            FIVE_LINES + "        unless: a.*b.*c",
+            FIVE_LINES + "        unless: Error.*server.*refused",
             "line 6: this regular expression could take hours",
         ),
         (FIVE_LINES + "        match: " + "a" * 501, "line 6: a regular expression may have 500"),

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import patterns
-from autolaunch.profiles.backtracking import steps
+from backtracking import steps
 
 LONG = 10**9
 

@@ -21,8 +21,6 @@ else:
     import sre_compile
     import sre_parse
 
-__all__ = ["sre_parse", "steps"]
-
 _LATIN = "".join(map(chr, range(256)))
 
 
