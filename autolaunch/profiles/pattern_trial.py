@@ -50,7 +50,7 @@ def _is_too_slow(pattern: str) -> bool:
         for end in range(1, len(text) + 1)
         for start in (0, *range(max(end - 8, 0), end))
     }
-    worst = max(cuts or {("", "a")}, key=lambda cut: cpu_s(*cut, _SHORT))
+    _, worst = max(((cpu_s(*cut, _SHORT), cut) for cut in cuts), default=(0, ("", "a")))
     # A busy machine can distort one measurement, so the growth must show three times.
     return all(
         cpu_s(*worst, _LONG) > _MAX_GROWTH * cpu_s(*worst, _SHORT) + _CLOCK_NOISE_S
