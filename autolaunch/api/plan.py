@@ -30,7 +30,7 @@ _AS_GIVEN = "it will start as given, and adjust if that fails"
 
 @dataclass(frozen=True)
 class Preview:
-    """The fields of `plan --json`; docs/planner.md gives their meanings."""
+    """The fields of `plan --json`; docs/command-line.md gives their meanings."""
 
     fits: bool | None
     engine: str

@@ -1,4 +1,4 @@
-"""Memory that any PyTorch engine pays. docs/planner.md says where each constant was measured."""
+"""Memory that any PyTorch engine pays. docs/benchmarks.md says where each constant was measured."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-# vLLM's own image, unmodified, with autolaunch as its entry point. docs/fleet.md explains each part.
+# vLLM's own image, unmodified, with autolaunch as its entry point. See docs/kubernetes.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

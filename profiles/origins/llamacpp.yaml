@@ -1,4 +1,4 @@
-# Where llama.cpp has what profiles/engines/llamacpp.yaml relies on. docs/profiles.md has the format.
+# Where llama.cpp has what profiles/engines/llamacpp.yaml relies on. docs/development.md has the format.
 
 code: [bin/llama-server, libllama*, libggml.*, libggml-base*, libggml-vulkan*, common/*, src/*, tools/server/*]
 parsers: [libllama-common.so*, common/arg.cpp]

@@ -1,4 +1,4 @@
-# Where SGLang's source has what profiles/engines/sglang.yaml relies on. docs/profiles.md has the format.
+# Where SGLang's source has what profiles/engines/sglang.yaml relies on. docs/development.md has the format.
 
 code: [sglang/srt/*.py, sglang/cli/*.py, sglang/launch_server.py, sglang/utils.py]
 parsers: [sglang/srt/server_args.py, sglang/srt/arg_groups/*.py, sglang/cli/serve.py]

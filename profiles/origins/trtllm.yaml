@@ -1,4 +1,4 @@
-# Where TensorRT-LLM has what profiles/engines/trtllm.yaml relies on. docs/profiles.md has the format.
+# Where TensorRT-LLM has what profiles/engines/trtllm.yaml relies on. docs/development.md has the format.
 # No release has been checked, so the messages that it composes, and their versions, are not listed.
 
 code: [tensorrt_llm/*]

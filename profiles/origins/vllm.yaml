@@ -1,4 +1,4 @@
-# Where vLLM's source has what profiles/engines/vllm.yaml relies on. docs/profiles.md has the format.
+# Where vLLM's source has what profiles/engines/vllm.yaml relies on. docs/development.md has the format.
 
 code: [vllm/*.py]
 parsers: [vllm/engine/arg_utils.py, vllm/entrypoints/*cli_args.py, vllm/entrypoints/cli/*.py, vllm/scripts.py]

@@ -25,7 +25,7 @@ class Library:
         self._precisions: dict[str, str] = {}
 
     def add_folder(self, folder: Path) -> None:
-        """Reads three layouts, at any depth; docs/recipes-check.md describes them."""
+        """Reads three layouts, at any depth; docs/benchmarks.md describes them."""
         for path in sorted(folder.rglob("*--*_config.json")):
             if not path.name.endswith("_hf_quant_config.json"):
                 self._add(path.name.removesuffix("_config.json"), json.loads(path.read_text()))

@@ -1,4 +1,4 @@
-"""Prints the table and the targets. docs/launches.md gives the method."""
+"""Prints the table and the targets. docs/benchmarks.md gives the method."""
 
 import argparse
 import functools
