@@ -1,4 +1,4 @@
-"""HTTP to the engine: straight to its address, whatever the proxy variables say."""
+"""Sends HTTP requests directly to the engine, ignoring any proxy variables."""
 
 import contextlib
 import http.client
@@ -12,14 +12,14 @@ from typing import Any
 from autolaunch.core.settings import Endpoint
 from autolaunch.core.units import MIB
 
-_LONGEST_WAIT_S = 7 * 86400  # a socket overflows on a --stall-timeout that means never
-_LARGEST_ANSWER_BYTES = 16 * MIB
+_MAX_WAIT_S = 7 * 86400  # a huge --stall-timeout would overflow a socket's timeout
+_MAX_ANSWER_BYTES = 16 * MIB
 
 
 @dataclass(frozen=True)
 class Answer:
     status: int | None
-    """None if there was no HTTP answer; `text` then names the error."""
+    """The status is None if there was no HTTP response. `text` then names the error."""
     text: str = ""
     timed_out: bool = False
     tls_refused: bool = False
@@ -27,13 +27,12 @@ class Answer:
     @property
     def ok(self) -> bool:
         # Old vLLM reports some errors with status 200.
-        return (
-            self.status == 200 and self.json.get("object") != "error" and not self.json.get("error")
-        )
+        body = self.json if self.status == 200 else {}
+        return self.status == 200 and body.get("object") != "error" and not body.get("error")
 
     @property
     def declined(self) -> bool:
-        """The server works, but not for this request."""
+        """Returns whether the server works but rejected this request."""
         return self.status is not None and not self.ok and (self.status < 500 or self.status == 501)
 
     @property
@@ -50,20 +49,16 @@ def call(endpoint: Endpoint, path: str, body: object = None, timeout_s: float = 
         headers["Authorization"] = f"Bearer {endpoint.api_key}"
     connection = http.client.HTTPConnection(endpoint.address, endpoint.port)
     try:
-        connection.sock = connect(endpoint, min(timeout_s, _LONGEST_WAIT_S))
+        connection.sock = connect(endpoint, min(timeout_s, _MAX_WAIT_S))
         if endpoint.tls:
-            # The certificate names the public host. That the listener is ours is checked by pid.
+            # The certificate is for the public host name. We identify the server by pid instead.
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
             connection.sock = context.wrap_socket(connection.sock)
-        payload = None if body is None else json.dumps(body)
-        connection.request(
-            "GET" if body is None else "POST", endpoint.prefix + path, payload, headers
-        )
+        method, payload = ("GET", None) if body is None else ("POST", json.dumps(body))
+        connection.request(method, endpoint.prefix + path, payload, headers)
         response = connection.getresponse()
-        return Answer(
-            response.status, response.read(_LARGEST_ANSWER_BYTES).decode(errors="replace")
-        )
+        return Answer(response.status, response.read(_MAX_ANSWER_BYTES).decode(errors="replace"))
     except ValueError:
         return Answer(400, "the API key cannot be sent in a header")
     except (OSError, http.client.HTTPException) as error:
@@ -87,13 +82,10 @@ def connect(endpoint: Endpoint, timeout_s: float) -> socket.socket:
 
 
 def is_open(endpoint: Endpoint) -> bool:
-    try:
-        with connect(endpoint, 2) as client:
-            if client.getsockname() != client.getpeername():
-                return True
-            # Given the engine's port as its own, it has reached itself. TIME_WAIT would then keep
-            # the engine from binding.
-            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    except (OSError, OverflowError, ValueError):
-        return False
+    with contextlib.suppress(OSError, OverflowError, ValueError), connect(endpoint, 2) as client:
+        if client.getsockname() != client.getpeername():
+            return True
+        # The kernel gave our socket the engine's port, so it connected to itself. It is reset,
+        # because TIME_WAIT would keep the engine from binding.
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     return False

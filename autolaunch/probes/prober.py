@@ -1,4 +1,4 @@
-"""The requests that show whether a server really answers."""
+"""Sends the test requests that show whether a server really works."""
 
 import base64
 import math
@@ -15,14 +15,14 @@ from autolaunch.probes import client
 from autolaunch.probes.client import Answer
 
 _HEALTH_TIMEOUT_S = 30  # SGLang's own check waits 20 s before it says 503
-_MOST_REQUESTS = 64
+_MAX_REQUESTS = 64
 _SPARE_TOKENS = 16  # SGLang's longest prompt is 6 below its context, and the answer needs room
 _IMAGE_SIDE = 2048
 
 
 @dataclass(frozen=True)
 class Description:
-    """What a healthy server says of itself."""
+    """Holds what a healthy server reports about itself."""
 
     model: str | None = None
     context: int | None = None
@@ -56,7 +56,7 @@ class Prober:
         return Description(words.get("model"), context, words.get("version"), numbers)
 
     def request(self, timeout_s: float) -> tuple["Prober", Answer]:
-        """One real request, and a prober for the route that took it."""
+        """Sends a short request. Returns the prober for the route that worked, and the answer."""
         answer = self.send("Hello", timeout_s)
         if answer.ok or answer.status is None:
             return self, answer
@@ -72,9 +72,9 @@ class Prober:
         return self._post("/v1/completions", {"prompt": prompt, "max_tokens": 2}, timeout_s)
 
     def load(self, tokens: int, context: int, timeout_s: float, image: bool = False) -> Answer:
-        """This many prompt tokens at once, in prompts as long as the context allows."""
+        """Sends this many prompt tokens at once, and returns the worst answer."""
         length = max(1, min(tokens, context - _SPARE_TOKENS))
-        count = min(max(1, round(tokens / length)), _MOST_REQUESTS)
+        count = min(max(1, round(tokens / length)), _MAX_REQUESTS)
         calls = [
             blocking.in_background(lambda: self.send(_prompt(length), timeout_s))
             for _ in range(count)
@@ -87,10 +87,9 @@ class Prober:
         return min(answers, key=lambda answer: (answer.ok, answer.declined))
 
     def _post(self, path: str, body: dict[str, Any], timeout_s: float) -> Answer:
-        answer = client.call(
-            self.endpoint, path, {"model": self.model or "default", **body}, timeout_s
-        )
-        # The model has run, which is all that was asked. The server only failed to parse its
+        body = {"model": self.model or "default", **body}
+        answer = client.call(self.endpoint, path, body, timeout_s)
+        # The model has run, which is all that we test. The server only failed to parse its
         # output, which after a prompt of random tokens is often not valid UTF-8.
         unparsed = any(words in answer.text for words in self.routes.get("unparsed_output", ()))
         return Answer(200) if answer.status == 500 and unparsed else answer
@@ -106,21 +105,18 @@ def _at(document: Any, path: str) -> Any:
 
 
 def _prompt(length: int) -> list[int]:
-    """Token ids, so that the length is exact; random, so that no prefix cache shortens the work."""
+    """Token ids make the length exact, and random ones cannot be served from the prefix cache."""
     return random.choices(range(32, 250), k=length)
 
 
 def _image_url() -> str:
-    """A black PNG, large enough to make the encoder do its most."""
+    """Returns a black PNG that is large enough to give the vision encoder its peak load."""
 
     def chunk(kind: bytes, data: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
+        checksum = struct.pack(">I", zlib.crc32(kind + data))
+        return struct.pack(">I", len(data)) + kind + data + checksum
 
     header = struct.pack(">IIBBBBB", _IMAGE_SIDE, _IMAGE_SIDE, 1, 0, 0, 0, 0)
     pixels = zlib.compress(bytes((1 + _IMAGE_SIDE // 8) * _IMAGE_SIDE))
-    png = (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
-    )
-    return "data:image/png;base64," + base64.b64encode(png).decode()
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+    return "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + chunks).decode()

@@ -1,1 +1,1 @@
-"""The engine's process tree: spawning it, relaying its output, probing it and ending it."""
+"""Spawns the engine's process tree, relays its output, tracks its progress and ends it."""

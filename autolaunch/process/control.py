@@ -1,4 +1,4 @@
-"""Time, waiting and the request to stop, shared by everything that the supervisor waits for."""
+"""Provides the supervisor's clock, and waits that a request to stop can interrupt."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import tenacity
 
-_LONGEST_WORK_S = 2.0
+_MAX_WORK_BETWEEN_TICKS_S = 2.0
 
 
 class Control:
@@ -35,14 +35,14 @@ class Control:
             self._wakeups.put(None)
 
     def now(self) -> float:
-        """Seconds for which we have been awake: time spent under Ctrl-Z counts toward nothing."""
+        """Returns the seconds that we have run, without any time suspended by Ctrl-Z."""
         tick = time.monotonic()
-        self._awake_s += min(tick - self._last_tick, self._paused_s + _LONGEST_WORK_S)
+        self._awake_s += min(tick - self._last_tick, self._paused_s + _MAX_WORK_BETWEEN_TICKS_S)
         self._last_tick, self._paused_s = tick, 0.0
         return self._awake_s
 
     def pause(self, seconds: float) -> None:
-        """Sleep until something happens, for this long at most."""
+        """Sleeps for this long, or until `wake` is called."""
         self._paused_s += seconds
         with contextlib.suppress(queue.Empty):
             self._wakeups.get(timeout=seconds)
@@ -63,7 +63,7 @@ class Control:
         return poll(done)
 
     def back_off(self, failures: int) -> None:
-        """Wait longer after each failure in a row, with jitter, so that neighbours fall apart."""
+        """Waits longer after each failure, with jitter so that servers do not retry together."""
         state = tenacity.RetryCallState(tenacity.Retrying(), None, (), {})
         state.attempt_number = failures
         delay = tenacity.wait_exponential(multiplier=1, max=60) + tenacity.wait_random(0, 1)

@@ -1,9 +1,9 @@
-"""The keeper: the engine's parent and subreaper, which ends the tree when the supervisor goes.
+"""The keeper is the engine's parent and subreaper. It kills the tree when the supervisor exits.
 
-It runs under `python -I -S`, in a session of its own. Descriptor 0 is a socket to the supervisor
-that carries one JSON value a line. The order comes down it first; after that, any byte asks for a
-look at the tree's files, and the end of the stream ends the tree. Up it go `["started", pid]`,
-`["error", text]`, `["exit", status]`, `["file", path, inode]` and, last, `["clean"]`.
+It runs under `python -I -S`, in a session of its own. Descriptor 0 is a socket to the supervisor,
+which first sends the command as a line of JSON. After that, any byte asks for a scan of the tree's
+files, and the end of the stream kills the tree. The keeper sends these lines of JSON back:
+`["started", pid]`, `["error", text]`, `["exit", status]`, `["file", path, inode]` and `["clean"]`.
 """
 
 import contextlib
@@ -19,13 +19,13 @@ from autolaunch.process.leftovers import SHM, Leftovers
 
 _CHANNEL = 0
 _BURST_S = 30
-_ASKED = 0.0
+_REQUESTED = 0.0
 _CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
 
 
 def main() -> None:
-    # Our path may hold the engine's name, and `pkill -9 -f vllm` must not take both of us.
+    # Our path may contain the engine's name, and `pkill -9 -f vllm` must not kill the keeper too.
     procfs.rename(b"engine-keeper")
     procfs.become_subreaper()
     wakeup = _discard_signals()
@@ -42,7 +42,7 @@ def main() -> None:
 
 
 def _discard_signals() -> int:
-    """Turn every signal into a byte on the returned pipe. SGLang sends SIGQUIT to its parent."""
+    """Turns every signal into a byte on the returned pipe. SGLang sends SIGQUIT to its parent."""
     read_end, write_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
     for signum in _CATCHABLE - _FAULTS:
@@ -64,39 +64,35 @@ class _Keeper:
 
     def keep(self, order: dict[str, Any], wakeup: int) -> None:
         new_files = procfs.watch_new_files(SHM)
-        with (
-            procfs.children_are_killed_first()
-            if order["first_victim"]
-            else contextlib.nullcontext()
-        ):
+        with procfs.children_are_killed_first(order["first_victim"]):
             if not self._spawn(order["argv"], order["env"]):
                 return
-        started = next_look = time.monotonic()
-        rested = started - _BURST_S
+        started = next_scan = time.monotonic()
+        earliest_scan = started - _BURST_S
         # A child forked by the supervisor can hold the channel open, so the parent is watched too.
         while os.getppid() == order["supervisor"]:
             now = time.monotonic()
-            if now >= next_look:
-                if self._leftovers.has_news() or next_look == _ASKED:
-                    self._look()
-                # A burst of new files is followed at once, since their maker may die at any moment.
-                # Over time, looking takes a twentieth of a core at most.
-                rested = max(rested, now - _BURST_S) + 20 * (time.monotonic() - now)
-                next_look = max(rested, now + min(0.1 + (now - started) / 4, 60))
+            if now >= next_scan:
+                if self._leftovers.has_new_files() or next_scan == _REQUESTED:
+                    self._scan()
+                # New files are scanned at once, since the process that made them may die soon.
+                # On average, scanning takes at most a twentieth of a core.
+                earliest_scan = max(earliest_scan, now - _BURST_S) + 20 * (time.monotonic() - now)
+                next_scan = max(earliest_scan, now + min(0.1 + (now - started) / 4, 60))
             sources = [_CHANNEL, wakeup, *([] if new_files is None else [new_files])]
-            for fd in select.select(sources, [], [], max(0, next_look - time.monotonic()))[0]:
+            for fd in select.select(sources, [], [], max(0, next_scan - time.monotonic()))[0]:
                 try:
                     if not os.read(fd, 65536):
                         return
                 except ConnectionError:
                     return
                 if fd != wakeup:
-                    next_look = _ASKED if fd == _CHANNEL else min(next_look, rested)
+                    next_scan = _REQUESTED if fd == _CHANNEL else min(next_scan, earliest_scan)
             self._reap()
 
     def end_tree(self) -> None:
         try:
-            self._look()
+            self._scan()
         finally:
             self._kill_all()
         self._leftovers.remove()
@@ -119,14 +115,14 @@ class _Keeper:
         _send("started", self._engine)
         return True
 
-    def _look(self) -> None:
+    def _scan(self) -> None:
         for path, inode in self._leftovers.note(procfs.descendants(os.getpid())).items():
             _send("file", path, inode)
 
     def _kill_all(self) -> None:
-        """Kill our own children until none is left; theirs become ours as they die.
+        """Kills our children until none is left. Their children become ours as they die.
 
-        A child's pid and group cannot be reused before we reap it, so no stranger is ever hit.
+        A child's pid and group cannot be reused before we reap it, so no other process is hit.
         """
         me, pause_s = os.getpid(), 0.002
         while self._reap():
@@ -140,7 +136,7 @@ class _Keeper:
             pause_s = min(pause_s * 1.3, 0.5)
 
     def _reap(self) -> bool:
-        """Collect the dead, and say whether any child lives."""
+        """Reaps the children that have exited, and returns whether any is still running."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._engine:

@@ -1,8 +1,8 @@
-"""Files that a killed engine leaves behind: shared memory and Unix sockets.
+"""Removes the shared memory files and Unix sockets that a killed engine leaves behind.
 
-A file is ours only if it appeared after the launch and a process of our tree held it. Files are
-known by inode, since a semaphore is mapped under one name and linked under another, and since a
-name can be taken again by someone else. Standard library only: the keeper imports this.
+A file is ours only if it appeared after the engine started and a process of our tree had it open.
+Files are identified by inode, since a semaphore is mapped under one name and linked under another,
+and another process can reuse a name. The keeper imports this, so it uses only the standard library.
 """
 
 import contextlib
@@ -22,17 +22,17 @@ class Leftovers:
         self._inherited = _held_by([os.getpid()])[1]
         self._pids: set[int] = set()
         self._bound: set[str] = set()
-        # The engine can bind this and die between two looks.
+        # The engine can bind this and die between two scans.
         self._socket = socket_path if socket_path and not os.path.lexists(socket_path) else None
 
-    def has_news(self) -> bool:
-        """Whether anything has appeared that may be ours. It is far cheaper than to find out."""
+    def has_new_files(self) -> bool:
+        """Returns whether a file has appeared that may be ours. It is much cheaper than `note`."""
         before, self._bound = self._bound, set(_unix_sockets().values())
-        unclaimed = _shm_files().items() - self.files.items()
-        return not (self._bound <= before and all(inode in self._older for _, inode in unclaimed))
+        untracked = _shm_files().items() - self.files.items()
+        return not (self._bound <= before and all(inode in self._older for _, inode in untracked))
 
     def note(self, pids: Iterable[int]) -> dict[str, int]:
-        """Claim what these processes hold, and return what is newly claimed."""
+        """Tracks the files that these processes have open, and returns those that are new."""
         pids = list(pids)
         self._pids.update(pids)
         present = _shm_files()
@@ -41,22 +41,23 @@ class Leftovers:
         found = {
             path: inode
             for path, inode in fresh.items()
-            if inode in held or self._named_after_us(path)
+            if inode in held or self._is_named_after_our_pid(path)
         }
         bound = {path for key, path in _unix_sockets().items() if key in sockets - self._inherited}
         for path in bound | ({self._socket} if self._socket else set()):
-            if (inode := _inode(path, stat.S_IFSOCK)) is not None:
-                found[path] = inode
+            with contextlib.suppress(OSError):
+                if stat.S_ISSOCK((status := os.lstat(path)).st_mode):
+                    found[path] = status.st_ino
         new = dict(found.items() - self.files.items())
         self.files = self._remaining() | found
         return new
 
     def adopt(self, path: str, inode: int) -> None:
-        """Take over one of the keeper's claims, in case the keeper is killed."""
+        """Tracks a file that the keeper reported, in case the keeper is killed."""
         self.files = self._remaining() | {path: inode}
 
     def remove(self) -> None:
-        """Once the tree is gone, remove what it created and nobody else is using."""
+        """Removes the tracked files that no process uses. Call it after the tree has exited."""
         self.note([])
         if not self.files:
             return
@@ -72,18 +73,10 @@ class Leftovers:
     def _remaining(self) -> dict[str, int]:
         return {path: inode for path, inode in self.files.items() if os.path.lexists(path)}
 
-    def _named_after_us(self, path: str) -> bool:
+    def _is_named_after_our_pid(self, path: str) -> bool:
         """OpenMP and torch close some of their files at once, but name them after the process."""
         match = _NAMED_AFTER_PID.match(os.path.basename(path))
         return match is not None and int(match[1]) in self._pids
-
-
-def _inode(path: str, kind: int) -> int | None:
-    with contextlib.suppress(OSError):
-        status = os.lstat(path)
-        if stat.S_IFMT(status.st_mode) == kind:
-            return status.st_ino
-    return None
 
 
 def _shm_files() -> dict[str, int]:
@@ -97,7 +90,7 @@ def _shm_files() -> dict[str, int]:
 def _held_by(
     pids: list[int], maps: bool = True, readers: bool = False
 ) -> tuple[set[int], set[str]]:
-    """The inodes in /dev/shm that these processes can write to, and their sockets."""
+    """Returns the inodes in /dev/shm that these processes can write to, and their sockets."""
     inodes, sockets = set(), set()
     folder = os.path.realpath(SHM) + "/"
     for pid in pids:
@@ -119,7 +112,7 @@ def _held_by(
 
 
 def _unix_sockets() -> dict[str, str]:
-    """The path of every bound Unix socket, by the socket's number."""
+    """Maps the inode number of every bound Unix socket to its path."""
     try:
         with open("/proc/net/unix", errors="surrogateescape") as file:
             rows = [line.rstrip("\n").split(None, 7) for line in file][1:]

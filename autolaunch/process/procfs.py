@@ -1,4 +1,4 @@
-"""The few Linux calls that the keeper needs. It runs without site-packages, so without psutil."""
+"""Makes the Linux calls that the keeper needs. The keeper cannot import psutil."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,7 @@ _IN_MOVED_TO, _IN_CREATE = 0x80, 0x100
 
 
 def become_subreaper() -> None:
-    """Adopt every descendant that loses its parent."""
+    """Makes this process adopt every descendant that loses its parent."""
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
@@ -20,19 +20,21 @@ def signal_on_parent_death(signum: int) -> None:
 
 
 @contextlib.contextmanager
-def children_are_killed_first() -> Iterator[None]:
-    """What is spawned inside is the kernel's first choice when memory runs out. We are not."""
-    path, before = "/proc/self/oom_score_adj", b"0"
-    with contextlib.suppress(OSError), open(path, "r+b", buffering=0) as file:
-        before = file.read()
-        file.write(b"1000")
+def children_are_killed_first(enabled: bool) -> Iterator[None]:
+    """Makes the kernel's OOM killer prefer the processes that are spawned in this block."""
+    path, before = "/proc/self/oom_score_adj", b""
+    if enabled:
+        with contextlib.suppress(OSError), open(path, "r+b", buffering=0) as file:
+            before = file.read()
+            file.write(b"1000")
     yield
-    with contextlib.suppress(OSError), open(path, "wb", buffering=0) as file:
-        file.write(before)
+    if before:
+        with contextlib.suppress(OSError), open(path, "wb", buffering=0) as file:
+            file.write(before)
 
 
 def rename(title: bytes) -> None:
-    """Replace the name and command line that `ps` and `pkill` see."""
+    """Replaces the name and command line that `ps` and `pkill` see."""
     _libc.prctl(_PR_SET_NAME, title, 0, 0, 0)
     start, end = (int(field) for field in _stat("self")[45:47])
     if end > start:  # sandboxed kernels report no addresses
@@ -40,7 +42,7 @@ def rename(title: bytes) -> None:
 
 
 def watch_new_files(folder: str) -> int | None:
-    """A descriptor that turns readable when a file appears, or None if inotify is exhausted."""
+    """Returns a descriptor that is readable once a file appears, or None if inotify fails."""
     fd: int = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
     if fd < 0:
         return None
@@ -49,13 +51,11 @@ def watch_new_files(folder: str) -> int | None:
 
 
 def parents() -> dict[int, int]:
-    """The parent of every process."""
+    """Maps the pid of every process to the pid of its parent."""
     found = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
-        try:
+        with contextlib.suppress(OSError, IndexError):
             found[int(name)] = int(_stat(name)[1])
-        except (OSError, IndexError):
-            continue
     return found
 
 
@@ -70,6 +70,6 @@ def descendants(root: int) -> list[int]:
 
 
 def _stat(pid: str) -> list[bytes]:
-    """The fields of /proc/PID/stat that follow the name, which may hold spaces and brackets."""
+    """Returns the fields of /proc/PID/stat after the name, which may contain spaces and `)`."""
     with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         return file.read().rpartition(b")")[2].split()

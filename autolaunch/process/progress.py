@@ -1,17 +1,17 @@
-"""Tells a slow start-up from a hung one."""
+"""Distinguishes a slow start-up from a hung one, by its log lines, I/O and memory growth."""
 
 import contextlib
 from collections.abc import Sequence
 
 import psutil
 
-# A rank stuck in NCCL spins, so busy cores buy time but never prove progress.
+# A rank stuck in NCCL spins, so CPU use only multiplies the timeout and never counts as progress.
 BUSY_STRETCH = 3
 _BUSY_CORES = 0.25
 # Heartbeats and our own probes move a few bytes too; a download or a load moves far more.
 _NOISE_BYTES_PER_S = 8 << 10
-_LEAST_IO_BYTES = 64 << 10
-_LEAST_MEMORY_BYTES = 1 << 20
+_MIN_IO_BYTES = 64 << 10
+_MIN_MEMORY_BYTES = 1 << 20
 
 
 def cpu_seconds(processes: Sequence[psutil.Process]) -> float:
@@ -30,9 +30,9 @@ class Progress:
     def __init__(self, timeout_s: float, now: float) -> None:
         self._timeout_s = timeout_s
         self._noise_bytes = timeout_s * _NOISE_BYTES_PER_S
-        self._moved = now
+        self._progressed_at = now
         self._lines = self._io_bytes = self._memory_bytes = 0
-        self._cpu_s = self._cpu_s_when_moved = 0.0
+        self._cpu_s = self._cpu_s_at_progress = 0.0
 
     def sample(self, now: float, lines: int, processes: Sequence[psutil.Process]) -> None:
         io_bytes = memory_bytes = 0
@@ -46,19 +46,19 @@ class Progress:
         self._io_bytes = min(self._io_bytes, io_bytes)
         if (
             lines != self._lines
-            or io_bytes - self._io_bytes > max(self._noise_bytes, _LEAST_IO_BYTES)
-            or memory_bytes - self._memory_bytes > max(self._noise_bytes, _LEAST_MEMORY_BYTES)
+            or io_bytes - self._io_bytes > max(self._noise_bytes, _MIN_IO_BYTES)
+            or memory_bytes - self._memory_bytes > max(self._noise_bytes, _MIN_MEMORY_BYTES)
         ):
             self.excuse(now)
             self._lines, self._io_bytes, self._memory_bytes = lines, io_bytes, memory_bytes
 
     def excuse(self, now: float) -> None:
-        self._moved, self._cpu_s_when_moved = now, self._cpu_s
+        self._progressed_at, self._cpu_s_at_progress = now, self._cpu_s
 
     def still_s(self, now: float) -> float:
-        return now - self._moved
+        return now - self._progressed_at
 
     def stalled(self, now: float, timeout_s: float | None = None) -> bool:
         still_s = self.still_s(now)
         limit_s = min(self._timeout_s, timeout_s or self._timeout_s)
-        return still_s > limit_s * stretch(self._cpu_s - self._cpu_s_when_moved, still_s)
+        return still_s > limit_s * stretch(self._cpu_s - self._cpu_s_at_progress, still_s)

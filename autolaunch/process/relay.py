@@ -1,4 +1,4 @@
-"""Passes the engine's two streams on, byte for byte, and shows them to an observer."""
+"""Passes the engine's stdout and stderr on unchanged, and gives a copy to an observer."""
 
 import os
 import select
@@ -17,7 +17,7 @@ _LAST_FLUSH_S = 30.0
 
 
 class Console:
-    """Our stdout and stderr. Where both lead to one place they share one writer."""
+    """Writes to our stdout and stderr. If both go to the same place, they share one writer."""
 
     def __init__(self) -> None:
         self.err = Sink(2, self._report_loss)
@@ -42,11 +42,11 @@ class Console:
         self.err.close()
 
     def _report_loss(self, lost_bytes: int) -> None:
-        self.say(f"dropped {lost_bytes:,} bytes of the engine's output, which nothing was taking")
+        self.say(f"dropped {lost_bytes:,} bytes of the engine's output, because nothing read them")
 
 
 class Relay:
-    """Reads one launch's pipes. Whole lines go first, so that two streams do not garble."""
+    """Reads one attempt's pipes. It passes on whole lines, so that the streams do not mix."""
 
     def __init__(self, console: Console, observer: Observer) -> None:
         self._console = console
@@ -59,19 +59,18 @@ class Relay:
         self._sinks = {pipes[0][0]: console.out, pipes[1][0]: console.err}
         self.last_read = time.monotonic()
         self.passing_on = False
-        self._thread = threading.Thread(target=self._pump, name="relay", daemon=True)
+        self._thread = threading.Thread(target=self._read_pipes, name="relay", daemon=True)
         self._thread.start()
 
     def finish(self, control: Control) -> None:
-        """Read to the end. A stranger may hold the pipes open, so the wait is bounded."""
-        patience = control.now() + 1.0
-        control.wait_until(
-            lambda: (
-                self.ended
-                or (control.now() > patience and (control.hurried or self.quiet_s() > 0.5))
-            ),
-            _LAST_FLUSH_S,
-        )
+        """Reads the remaining output, with a timeout: another process may hold the pipes open."""
+        earliest = control.now() + 1.0
+
+        def done() -> bool:
+            may_leave = control.hurried or self.quiet_s() > 0.5
+            return self.ended or (may_leave and control.now() > earliest)
+
+        control.wait_until(done, _LAST_FLUSH_S)
         self._abandoned = True
 
     @property
@@ -81,10 +80,10 @@ class Relay:
     def quiet_s(self) -> float:
         return 0.0 if self.passing_on else time.monotonic() - self.last_read
 
-    def _pump(self) -> None:
+    def _read_pipes(self) -> None:
         partial = dict.fromkeys(self._sinks, b"")
         grew = dict.fromkeys(self._sinks, 0.0)
-        buffer = bytearray(_READ_BYTES)  # os.read would cut each block down, and fragment the heap
+        buffer = bytearray(_READ_BYTES)  # os.read would shrink each block and fragment the heap
         poller = select.poll()
         for fd in partial:
             poller.register(fd, select.POLLIN)

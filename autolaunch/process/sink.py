@@ -1,4 +1,4 @@
-"""One destination for output. A reader that is slow, stuck or gone never blocks the supervisor."""
+"""Writes output from a queue, so that a slow, stuck or closed reader never blocks us."""
 
 import array
 import collections
@@ -15,11 +15,11 @@ from collections.abc import Callable
 PIPE_BYTES = 1 << 20
 _QUEUE_BYTES = 4 << 20
 _MESSAGE_RESERVE_BYTES = 256 << 10
-_PATIENCE_S = 1.0
+_STUCK_AFTER_S = 1.0
 
 
 def widen(fd: int) -> None:
-    """A pipe of the default size takes sixteen times as many calls. Anything else is left alone."""
+    """Enlarges a pipe, since the default size needs sixteen times as many system calls."""
     with contextlib.suppress(OSError):
         if fcntl.fcntl(fd, fcntl.F_GETPIPE_SZ) < PIPE_BYTES:
             fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
@@ -39,7 +39,7 @@ class Sink:
         threading.Thread(target=self._write_queue, name=f"sink-{fd}", daemon=True).start()
 
     def relay(self, data: bytes) -> None:
-        """Queue the engine's output. A slow reader slows the engine; a stuck one loses output."""
+        """Queues the engine's output. A slow reader slows the engine; a stuck one loses output."""
         with self._changed:
             if self._wait(lambda: self._queued_bytes < _QUEUE_BYTES):
                 self._append(data)
@@ -47,13 +47,13 @@ class Sink:
                 self._lost_bytes += len(data)
 
     def say(self, line: bytes) -> None:
-        """Queue a line of our own, on a line of its own, without ever waiting."""
+        """Queues one of our messages on a line of its own. It never waits."""
         with self._changed:
             if self._queued_bytes < 2 * _QUEUE_BYTES + _MESSAGE_RESERVE_BYTES:
                 self._append(b"\n" * self._mid_line + line)
 
     def flush(self, give_up: Callable[[], bool]) -> int:
-        """Wait while the reader keeps reading, and return the bytes that it never got."""
+        """Waits while the reader keeps reading, and returns how many bytes it never received."""
         with self._changed:
             self._wait(lambda: not self._queued_bytes or give_up())
             lost, self._lost_bytes = self._lost_bytes + self._queued_bytes, 0
@@ -66,8 +66,8 @@ class Sink:
 
     def _wait(self, done: Callable[[], bool]) -> bool:
         while not done():
-            if time.monotonic() - self._progressed > _PATIENCE_S:
-                # After Ctrl-Z the writer's last progress is old too: let it have a turn first.
+            if time.monotonic() - self._progressed > _STUCK_AFTER_S:
+                # After Ctrl-Z the writer also looks stuck, so it gets a moment to run first.
                 seen = self._progressed
                 if self._lost_bytes or not self._changed.wait(0.1) or seen == self._progressed:
                     return done()
@@ -106,7 +106,7 @@ class Sink:
                 self._on_loss(lost)
 
     def _write(self, data: memoryview) -> int | None:
-        """Bytes written, or None if the destination is closed or full."""
+        """Returns the number of bytes written, or None if the destination is closed or full."""
         while True:
             try:
                 return os.write(self._fd, data[: self._room_bytes()])
@@ -116,7 +116,7 @@ class Sink:
                 return None
 
     def _room_bytes(self) -> int:
-        """How much to write at once. A larger write would hide a slow reader's progress."""
+        """Returns how much to write at once. A larger write would hide a slow reader's progress."""
         if stat.S_ISREG(self._mode):
             return _QUEUE_BYTES
         if stat.S_ISFIFO(self._mode):

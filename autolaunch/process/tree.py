@@ -1,4 +1,4 @@
-"""One launch's process tree, seen from the supervisor."""
+"""Starts, tracks and stops the process tree of one attempt, from the supervisor's side."""
 
 import contextlib
 import json
@@ -43,7 +43,7 @@ class Tree:
         self._control = control
         self._clean = self._keeper_gone = False
         self._seen: set[psutil.Process] = set()
-        self._looking = threading.Lock()
+        self._seen_lock = threading.Lock()
         self._leftovers = Leftovers(socket_path)
         self._channel, keepers_end = socket.socketpair()
         with (
@@ -52,7 +52,7 @@ class Tree:
             open(relay.write_ends[1], "wb") as err,
             warnings.catch_warnings(),
         ):
-            # Python 3.12 warns about fork() beside threads; this child only calls exec.
+            # Python 3.12 warns about fork() with threads, but this child only calls exec.
             warnings.simplefilter("ignore", DeprecationWarning)
             self._spawned = sh.Command(sys.executable)(
                 *("-I", "-S", "-c", _START_KEEPER, IMPORT_ROOT),
@@ -74,7 +74,7 @@ class Tree:
             "supervisor": os.getpid(),
             "first_victim": first_victim,
         }
-        self._tell(json.dumps(order).encode() + b"\n")
+        self._send(json.dumps(order).encode() + b"\n")
         threading.Thread(target=self._listen, name="keeper", daemon=True).start()
 
     @property
@@ -82,11 +82,11 @@ class Tree:
         return self.exit_status is not None or self._keeper_gone
 
     def processes(self) -> list[psutil.Process]:
-        """The living members of the tree, without the keeper."""
+        """Returns the running processes of the tree, without the keeper."""
         return self._remember(_descendants([self._keeper]))
 
     def find(self, matches: Callable[[list[str]], bool]) -> list[psutil.Process]:
-        """The topmost processes whose command line matches; orphans only if there is no other."""
+        """Returns the topmost matching processes. Orphans count only if no other one matches."""
         found = set()
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
@@ -101,10 +101,10 @@ class Tree:
         return attached or orphans
 
     def stop(self, engine: Sequence[psutil.Process], grace_s: float) -> list[int]:
-        """SIGTERM once, then SIGKILL for all. Returns the pids that even SIGKILL did not end."""
+        """Sends SIGTERM to the engine, then SIGKILL to all. Returns the pids that survived."""
         control = self._control
         control.wait_until(lambda: self.pid is not None or self.ended, 5)
-        self._tell(b"\n")
+        self._send(b"\n")
         members = self.processes()
         targets = list(filter(_alive, engine)) or [p for p in members if p.pid == self.pid]
         _signal(targets, signal.SIGTERM)
@@ -121,16 +121,16 @@ class Tree:
         return sorted(process.pid for process in self.processes())
 
     def _remember(self, found: Iterable[psutil.Process]) -> list[psutil.Process]:
-        with self._looking:  # the probes look from their own threads
+        with self._seen_lock:  # the probes call this from their own threads
             self._seen = set(filter(_alive, self._seen.union(found)))
             return list(self._seen)
 
     def _end_without_keeper(self) -> None:
-        def swept() -> bool:
+        def all_killed() -> bool:
             orphans = self._orphans()
             members = self._remember(orphans)
-            # Stopped, they cannot fork between our last look and the kill. One that forks and exits
-            # outruns a look, but leaves us a zombie, which names its group and keeps that ours.
+            # Stopped processes cannot fork between the scan and the kill. The scan can miss one
+            # that forks and exits, but its zombie names its group and keeps that id reserved.
             adopted = self._adopted(orphans)
             for process in adopted:
                 with contextlib.suppress(OSError):
@@ -141,17 +141,18 @@ class Tree:
             _signal(everyone, signal.SIGKILL)
             return not (members or adopted)
 
-        self._control.wait_until(swept, _KILL_WAIT_S)
+        self._control.wait_until(all_killed, _KILL_WAIT_S)
         self._leftovers.remove()
 
     def _orphans(self) -> list[psutil.Process]:
-        """What the dead keeper held: its session, and whatever we adopted from other sessions."""
-        # As PID 1 we adopt strangers too, so being our child proves nothing.
+        """Returns the processes in the dead keeper's session, and those that we adopted from it."""
+        # As PID 1 we also adopt unrelated processes, so being our child proves nothing.
         adopting = self._control.adopts_orphans and os.getpid() != 1
         found = []
-        for process in map(_process, psutil.pids()):
+        for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
-                if process is None or process.create_time() < self._keeper.create_time():
+                process = psutil.Process(pid)
+                if process.create_time() < self._keeper.create_time():
                     continue
                 session = os.getsid(process.pid)
                 adopted = adopting and process.ppid() == os.getpid() and session != os.getsid(0)
@@ -168,9 +169,11 @@ class Tree:
         return found
 
     def _pid_reused(self) -> bool:
-        return _process(self._keeper.pid) not in (None, self._keeper)
+        with contextlib.suppress(psutil.Error):
+            return psutil.Process(self._keeper.pid) != self._keeper
+        return False
 
-    def _tell(self, data: bytes) -> None:
+    def _send(self, data: bytes) -> None:
         with contextlib.suppress(OSError):
             self._channel.sendall(data)
 
@@ -191,13 +194,6 @@ class Tree:
                 self._control.wake()
         self._keeper_gone = True
         self._control.wake()
-
-
-def _process(pid: int) -> psutil.Process | None:
-    try:
-        return psutil.Process(pid)
-    except psutil.Error:
-        return None
 
 
 def _descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
