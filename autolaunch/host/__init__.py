@@ -1,1 +1,1 @@
-"""The machine: its GPUs, its memory, its ports and the engines installed on it."""
+"""Reads the machine: its GPUs, its memory, its ports and the engines installed on it."""

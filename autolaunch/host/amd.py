@@ -1,4 +1,4 @@
-"""AMD cards, from the files of the amdgpu driver. Needs no ROCm library."""
+"""Reads AMD GPUs from the files of the amdgpu driver, without any ROCm library."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class Card:
 
 
 def cards() -> list[Card]:
-    """Those that this process may open, in ROCm's order: that of the driver's nodes."""
+    """Returns the GPUs that this process may open. ROCm orders them by the driver's node number."""
     if not _may_open("dev/kfd"):
         return []
     nodes = sorted(_numbered(ROOT / _KFD / "topology/nodes"), key=lambda node: int(node.name))
@@ -38,12 +38,12 @@ def has_driver() -> bool:
 
 
 def driver_version() -> str:
-    """Empty for the driver that comes with the kernel."""
+    """Returns an empty string for the driver that comes with the kernel."""
     return _text(ROOT / "sys/module/amdgpu/version")
 
 
 def is_integrated(gfx: str) -> bool:
-    """Whether this architecture is that of a desktop or laptop processor's own graphics."""
+    """Returns whether this is the integrated graphics of a desktop or laptop processor."""
     return bool(_INTEGRATED.fullmatch(gfx))
 
 
@@ -52,7 +52,7 @@ def is_on_bus(bus_id: str) -> bool:
 
 
 def uncorrected_errors(bus_id: str) -> dict[str, int]:
-    """By hardware block, since the driver was loaded."""
+    """Returns each hardware block's count of errors since the driver was loaded."""
     folder = ROOT / _PCI / bus_id / "ras"
     counts: dict[str, int] = {}
     for file in (*folder.glob("*_err_count"), *folder.glob("aca_*")):
@@ -64,14 +64,14 @@ def uncorrected_errors(bus_id: str) -> dict[str, int]:
 
 def _read(node: Path) -> Card | None:
     # In a container, the nodes of other tenants' cards are listed but cannot be read.
-    facts = _properties(node / "properties")
-    if not facts.get("simd_count"):
+    properties = _properties(node / "properties")
+    if not properties.get("simd_count"):
         return None
-    if not _may_open(f"dev/dri/renderD{facts.get('drm_render_minor')}"):
+    if not _may_open(f"dev/dri/renderD{properties.get('drm_render_minor')}"):
         return None
-    target = facts.get("gfx_target_version", 0)
+    target = properties.get("gfx_target_version", 0)
     gfx = f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}"
-    bus_id = _bus_id(facts.get("domain", 0), facts.get("location_id", 0))
+    bus_id = _bus_id(properties.get("domain", 0), properties.get("location_id", 0))
     device = ROOT / _PCI / bus_id
     vram_bytes = _number(device / "mem_info_vram_total")
     banks = [_properties(bank / "properties") for bank in _numbered(node / "mem_banks")]
@@ -85,17 +85,17 @@ def _read(node: Path) -> Card | None:
     return Card(
         _text(device / "product_name") or f"AMD {gfx}",
         gfx,
-        f"GPU-{facts['unique_id']:016x}" if facts.get("unique_id") else "",
+        f"GPU-{properties['unique_id']:016x}" if properties.get("unique_id") else "",
         bus_id,
         total_bytes,
         sum(size for _, size in holders) if partition else _number(device / "mem_info_vram_used"),
-        facts.get("device_id") == _MI300A or (is_integrated(gfx) and total_bytes > vram_bytes),
+        properties.get("device_id") == _MI300A or (is_integrated(gfx) and total_bytes > vram_bytes),
         tuple(sorted(holder for holder in holders if holder[1])),
     )
 
 
 def _bus_id(domain: int, location: int) -> str:
-    """Empty where the bus is hidden. A partition has its number in place of the function."""
+    """Returns "" if the PCI bus is hidden. A partition's number replaces the PCI function."""
     slot = f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
     exact = f"{slot}.{location & 7}"
     if os.path.exists(ROOT / _PCI / exact / "mem_info_vram_total"):

@@ -1,14 +1,14 @@
-"""Cards that are not here, from profiles/gpus.yaml, under any usual spelling."""
+"""Looks up a GPU model in profiles/gpus.yaml by any common spelling, for `--gpu`."""
 
 import re
 
 from autolaunch import profiles
-from autolaunch.core import versions
 from autolaunch.core.failure import UsageError
 from autolaunch.core.units import GIB
+from autolaunch.host import torch_files
 from autolaunch.host.gpus import Gpu
 
-_NOISE = re.compile(
+_IGNORED_WORDS = re.compile(
     r"nvidia|geforce|tesla|amd|instinct|rtx|sxm\d?|pci-?e|hbm\de?|oam|blackwell|server|workstation"
     r"|edition|generation|max-?q|tensor core|gpu|(?<=\d\d) ?gi?b\b|(?<=[ -]\d\d)g\b|[^a-z0-9]"
 )
@@ -18,27 +18,23 @@ _COUNTED = re.compile(
 
 
 def lookup(spelling: str) -> list[Gpu]:
-    """`L4`, `8xH100`, `A100-SXM4-80GB:2`."""
+    """Returns the GPUs that a spelling such as `L4`, `8xH100` or `A100-SXM4-80GB:2` describes."""
     cards, count, name = profiles.read("gpus")["cards"], "1", spelling.strip()[:200]
     if not _find(name) and (match := _COUNTED.fullmatch(name)):
         count, name = match[1] or match[4], match[2] or match[3]
     if not (known := _find(name)) or not int(count):
         sizes = [known for known in cards if _key(name) == _key(known.split()[0]) != ""]
-        problem = "comes in several sizes" if len(sizes) > 1 else "is no card that is known here"
+        problem = "comes in several sizes" if len(sizes) > 1 else "is not a known GPU"
         choices = ", ".join(sizes if len(sizes) > 1 else cards)
         raise UsageError(f"--gpu {spelling} {problem}. Choose from {choices}")
     card = cards[known]
-    capability = versions.parse(str(card.get("capability", "")))
-    total = int(card["gib"] * GIB)
-    pair = (capability[0], capability[1]) if capability else None
-    return [
-        Gpu(i, known, total, total, pair, unified=card.get("unified", False))
-        for i in range(int(count))
-    ]
+    capability, total = torch_files.pair(str(card.get("capability"))), int(card["gib"] * GIB)
+    unified = card.get("unified", False)
+    return [Gpu(i, known, total, total, capability, unified=unified) for i in range(int(count))]
 
 
 def _key(name: str) -> str:
-    return _NOISE.sub("", name.lower().replace("_", " "))
+    return _IGNORED_WORDS.sub("", name.lower().replace("_", " "))
 
 
 def _find(name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""The GPUs, through NVML or else AMD's driver. No CUDA or HIP context is ever created here."""
+"""Reads the GPUs through NVML or AMD's driver, without creating a CUDA or HIP context."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"[+-]?[0-9]{1,9}")
 # Thor (10.1 before CUDA 13) and GB10.
 _INTEGRATED_CAPABILITIES = ((5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0), (12, 1))
 # Cards of one model differ by up to an eighth of their memory, where only some have ECC on.
-_LEAST_SHARE_OF_SAME_MODEL = 0.85
+_MIN_SIZE_RATIO_OF_SAME_MODEL = 0.85
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Gpu:
 
 
 class DriverError(Exception):
-    """A driver is there, and does not work."""
+    """A GPU driver is installed but does not work."""
 
 
 def installed(platform: str | None = None) -> list[Gpu] | None:
-    """Every card, in the driver's order, or None where there is no driver to ask. Never raises.
+    """Returns every GPU in the driver's order, or None if no driver works. It never raises.
 
-    With a result of `installation.platform`, these are only the cards that such a build can use.
+    Given a result of `installation.platform`, it returns only the GPUs that such a build can use.
     """
     try:
         return read(platform)
@@ -67,7 +67,7 @@ def installed(platform: str | None = None) -> list[Gpu] | None:
 
 
 def read(platform: str | None = None) -> list[Gpu] | None:
-    """As `installed`, but a driver that fails raises DriverError, or TimeoutError."""
+    """Works like `installed`, but raises DriverError or TimeoutError if the driver fails."""
     try:
         return blocking.within(TIMEOUT_S, lambda: _read_all(platform))
     except (DriverError, TimeoutError):
@@ -77,7 +77,7 @@ def read(platform: str | None = None) -> list[Gpu] | None:
 
 
 def visible(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
-    """The devices as CUDA or HIP numbers them for a process with this environment."""
+    """Returns the devices as CUDA or HIP numbers them for a process with this environment."""
     if any(gpu.vendor == "amd" for gpu in gpus):
         return _visible_to_hip(gpus, env)
     order = _cuda_order(gpus, env)
@@ -85,18 +85,18 @@ def visible(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
     chosen = order if wanted is None else select(order, wanted.split(","))
     if len(set(chosen)) < len(chosen):  # CUDA rejects the whole list
         return []
-    # A process sees one MIG slice, and then no whole card.
+    # A process that is given MIG slices sees only the first one, and no whole card.
     return [gpu.slices[0] for gpu in chosen if gpu.slices][:1] or chosen
 
 
 def select(gpus: Sequence[Gpu], names: Sequence[str]) -> list[Gpu]:
-    """By index or the start of a UUID. As in CUDA, the list ends at the first that names none."""
+    """Selects by index or UUID prefix. As in CUDA, the first invalid entry ends the list."""
     chosen = []
     for name in map(str.strip, names):
         if index := _INDEX.match(name):
             found = list(gpus[int(index[0]) :][:1])
         elif name.startswith(("GPU-", "MIG-")):
-            # A lost card no longer tells its UUID.
+            # A card that has fallen off the bus no longer reports its UUID.
             found = _named(gpus, name) or [gpu for gpu in gpus if gpu.error][:1]
         else:
             break
@@ -107,12 +107,12 @@ def select(gpus: Sequence[Gpu], names: Sequence[str]) -> list[Gpu]:
 
 
 def uncertain(installed: Sequence[Gpu], env: Mapping[str, str]) -> str | None:
-    """Why `visible` may not be what the engine gets, as a clause for the operator, or None."""
+    """Returns the reason why the engine may get other GPUs than `visible` returns, or None."""
     is_amd = any(gpu.vendor == "amd" for gpu in installed)
     if is_amd and env.get("GPU_DEVICE_ORDINAL"):
-        return "the cards that GPU_DEVICE_ORDINAL selects are not known"
+        return "autolaunch cannot tell which GPUs GPU_DEVICE_ORDINAL selects"
     if is_amd and env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")) == "":
-        return "an empty list of visible devices hides every card in only some ROCm releases"
+        return "the list of visible devices is empty, which hides every GPU in some ROCm releases"
     lists = {
         variable: [entry.strip() for entry in env[variable].rstrip(", ").split(",")]
         for variable in (_hip_variables(env) if is_amd else ["CUDA_VISIBLE_DEVICES"])
@@ -132,7 +132,7 @@ def uncertain(installed: Sequence[Gpu], env: Mapping[str, str]) -> str | None:
     offered = select(_cuda_order(installed, env), entries) if entries else installed
     devices = [device for gpu in offered for device in gpu.slices or (gpu,)]
     if len(devices) > 1 and any(device not in installed for device in devices):
-        return "the MIG slice that CUDA will take is not certain unless just one is named by UUID"
+        return "CUDA may use any of several MIG slices, unless just one is named by UUID"
     return None
 
 
@@ -146,7 +146,7 @@ def nvml() -> Iterator[None]:
 
 
 def optional(function: str, *arguments: object) -> Any:
-    """The answer, or None from a card or driver that has none."""
+    """Calls an NVML function, and returns None if the card or the driver does not support it."""
     try:
         return getattr(pynvml, function)(*arguments)
     except Exception:  # nvidia-ml-py raises more than its own errors
@@ -154,7 +154,7 @@ def optional(function: str, *arguments: object) -> Any:
 
 
 def _text(function: str, *arguments: object) -> str:
-    """This calls past nvidia-ml-py's strict decoding, since some drivers' text is not UTF-8."""
+    """Bypasses nvidia-ml-py's strict decoding, since some drivers' text is not UTF-8."""
     answer: bytes = getattr(pynvml, function).__wrapped__(*arguments)
     return answer.decode(errors="replace")
 
@@ -167,7 +167,7 @@ def _optional_text(function: str, *arguments: object) -> str:
 
 
 def _named(gpus: Sequence[Gpu], name: str) -> list[Gpu]:
-    """`MIG-GPU-<uuid>/2/0` gives the whole card where the driver tells of no such instance."""
+    """`MIG-GPU-<uuid>/2/0` selects the whole card if the driver reports no such instance."""
     if old := _OLD_MIG_NAME.fullmatch(name):
         cards, instance = _named(gpus, old[1]), (int(old[2]), int(old[3]))
         return [one for card in cards for one in card.slices if one.instance == instance] or cards
@@ -178,42 +178,34 @@ def _unknown_entry(gpus: Sequence[Gpu], variable: str, entries: Sequence[str]) -
     names = [entry for entry in entries if not _NUMBER.fullmatch(entry)]
     for name in names:
         if not name.startswith(("GPU-", "MIG-")):
-            return f"the entry {name!r} of {variable} has a form that is not known"
+            return f"the entry {name!r} of {variable} is neither a number nor a UUID"
         found = _named(gpus, name)
         if len(found) != 1 or (_OLD_MIG_NAME.fullmatch(name) and found[0].instance is None):
             return f"the entry {name!r} of {variable} could not be matched to one device"
     if 0 < len(names) < len(entries):
-        return f"the cards are not certain where {variable} mixes numbers and UUIDs"
+        return f"{variable} mixes numbers and UUIDs, so it is not certain which GPUs it selects"
     return None
 
 
 def _uncertain_order(gpus: Sequence[Gpu], env: Mapping[str, str]) -> str | None:
     if lost := next((gpu for gpu in gpus if gpu.error), None):
-        return f"the cards' numbers are not certain while GPU {lost.index} cannot be read"
+        return f"GPU {lost.index} cannot be read, so the numbers of the other GPUs are not certain"
     if gpus[0].vendor == "amd":
         if len({amd.is_integrated(gpu.gfx or "") for gpu in gpus}) > 1:
-            return "the place of the processor's graphics among the AMD cards is not certain"
+            return "the order of the AMD GPUs is not certain, because one is integrated graphics"
         return None
     sizes = [gpu.total_bytes for gpu in gpus if gpu.total_bytes] or [0]
-    unlike = len({(gpu.name, gpu.capability) for gpu in gpus}) > 1
-    unlike |= min(sizes) < _LEAST_SHARE_OF_SAME_MODEL * max(sizes)
-    if unlike and env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
-        return "the order of the unlike cards is not certain without CUDA_DEVICE_ORDER=PCI_BUS_ID"
+    differ = len({(gpu.name, gpu.capability) for gpu in gpus}) > 1
+    differ |= min(sizes) < _MIN_SIZE_RATIO_OF_SAME_MODEL * max(sizes)
+    if differ and env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        return "the GPUs differ, so their order is not certain without CUDA_DEVICE_ORDER=PCI_BUS_ID"
     return None
 
 
 def _cuda_order(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
-    return list(gpus) if env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" else _fastest_first(gpus)
-
-
-def _hip_variables(env: Mapping[str, str]) -> list[str]:
-    """ROCr's variable, then the one that HIP reads."""
-    upper = "HIP_VISIBLE_DEVICES" if env.get("HIP_VISIBLE_DEVICES") else "CUDA_VISIBLE_DEVICES"
-    return ["ROCR_VISIBLE_DEVICES", upper]
-
-
-def _fastest_first(gpus: Sequence[Gpu]) -> list[Gpu]:
-    """Generation and size are the nearest to speed that NVML tells. A lost card keeps its place."""
+    """CUDA puts the fastest card first. NVML reports no speed, so generation and size stand in."""
+    if env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+        return list(gpus)
     good = [gpu for gpu in gpus if not gpu.error]
     # Cards of one model are equally fast, though ECC leaves some with less memory.
     speed = {gpu.name: (gpu.capability or (0, 0), gpu.total_bytes) for gpu in good}
@@ -221,8 +213,14 @@ def _fastest_first(gpus: Sequence[Gpu]) -> list[Gpu]:
     return [gpu if gpu.error else next(ranked) for gpu in gpus]
 
 
+def _hip_variables(env: Mapping[str, str]) -> list[str]:
+    """Returns the variable that ROCr reads, and then the one that HIP reads."""
+    upper = "HIP_VISIBLE_DEVICES" if env.get("HIP_VISIBLE_DEVICES") else "CUDA_VISIBLE_DEVICES"
+    return ["ROCR_VISIBLE_DEVICES", upper]
+
+
 def _visible_to_hip(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
-    """HIP numbers what ROCr leaves. Releases differ on its empty list, so that hides nothing."""
+    """HIP selects among the GPUs that ROCr shows. An empty HIP list is assumed to hide none."""
     lower, upper = map(env.get, _hip_variables(env))
     left = list(gpus if lower is None else dict.fromkeys(select(gpus, lower.split(","))))
     return list(dict.fromkeys(select(left, upper.split(",")))) if upper else left
@@ -234,7 +232,7 @@ def _read_all(platform: str | None) -> list[Gpu] | None:
         if platform in (None, "cuda"):
             found = _read_nvidia()
     except pynvml.NVMLError as error:
-        # Beside a broken NVIDIA driver, an AMD card is most likely the processor's own graphics.
+        # If the NVIDIA driver is broken, an AMD GPU is most likely only integrated graphics.
         if error.value not in _NO_DRIVER:
             raise DriverError(str(error)) from None
     if found or platform not in (None, "rocm"):
@@ -267,13 +265,13 @@ def _read_card(blank: Gpu) -> Gpu | None:
         slices = (_read_device(replace(card, instance=_instance(s)), s) for s in _slices(handle))
         return replace(card, slices=tuple(slices))
     except pynvml.NVMLError as error:
-        # A card that a cgroup withholds is counted by NVML, and not by CUDA.
+        # NVML counts a card that a cgroup denies access to, but CUDA does not.
         withheld = error.value == pynvml.NVML_ERROR_NO_PERMISSION
         return None if withheld else replace(blank, error=str(error))
 
 
 def _read_device(card: Gpu, handle: Any) -> Gpu:
-    """What a MIG slice and a whole card each have of their own."""
+    """Fills in the fields that a MIG slice does not share with its card."""
     name = _text("nvmlDeviceGetName", handle)
     # A cgroup's limit does not count here, because CUDA's allocations are not charged to it.
     total_bytes, free_bytes = memory.of_whole_host() if card.unified else _memory(handle)
@@ -292,7 +290,7 @@ def _read_device(card: Gpu, handle: Any) -> Gpu:
 
 
 def _memory(handle: Any) -> tuple[int, int]:
-    """Total and free. Drivers before 510 count their reserve as used, and do not name it."""
+    """Returns the total and free bytes. Drivers before 510 count their reserve as used memory."""
     if memory := optional("nvmlDeviceGetMemoryInfo", handle, pynvml.nvmlMemory_v2):
         return memory.total - memory.reserved, memory.free
     memory = optional("nvmlDeviceGetMemoryInfo", handle)
@@ -306,7 +304,7 @@ def _instance(handle: Any) -> tuple[int, int] | None:
 
 
 def _is_unified(handle: Any, capability: tuple[int, int] | None) -> bool:
-    """Whether the GPU is inside the processor, and has no memory but the host's."""
+    """Returns whether the GPU is integrated, and so uses the host's memory."""
     if capability in _INTEGRATED_CAPABILITIES:
         return True
     try:

@@ -1,4 +1,4 @@
-"""Hardware faults of the cards in use: Xid events, ECC counters and row remapping."""
+"""Detects hardware faults of the GPUs from Xid events, ECC counters and row remapping."""
 
 import contextlib
 import time
@@ -17,6 +17,7 @@ _REPEAT_S = 600
 _EVENTS_PER_POLL = 1000
 _AMD_LINKS = ("xgmi_wafl", "pcie_bif")
 _NO_INSTANCE = 0xFFFFFFFF
+_LOST, _RESET_REQUIRED = pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED
 # This is NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, which older releases of nvidia-ml-py do not name.
 _RECOVERY_ACTION_FIELD = 230
 # These actions are a reset of the GPU, a reboot of the node, a reset of the bus and a reboot of
@@ -24,27 +25,27 @@ _RECOVERY_ACTION_FIELD = 230
 _ACTIONS_BEFORE_ANY_USE = (1, 2, 6, 7)
 
 _RESET = (
-    "Take the node out: the card may corrupt output silently. Reset the GPU or reboot, "
+    "Take the node out of service: the GPU may corrupt output silently. Reset it or reboot, "
     "and replace the card if the error returns."
 )
-_RESEAT = "Take the node out and power-cycle it. Check the card's power, cooling and seating."
-_REPLACE = "Take the node out and replace the card: it cannot repair its memory."
-_LATER = "Reset the GPU when it is next idle (nvidia-smi --gpu-reset), or reboot."
+_RESEAT = "Power-cycle the node, and check the card's power, cooling and seating."
+_REPLACE = "Take the node out of service and replace the card: it cannot repair its memory."
+_RESET_LATER = "Reset the GPU when it is next idle (nvidia-smi --gpu-reset), or reboot."
 _IF_IT_GROWS = "Watch the count, and replace the card if it grows."
-_SOFTWARE = "This is usually a bug in the engine. If it follows one card, test that card."
+_SOFTWARE = "This is usually a bug in the engine. If it recurs on one card, test that card."
 _LINK = "Check the links between the cards, and their seating."
 _XIDS: dict[int, tuple[Level, str, str]] = {
     13: ("warning", "a kernel raised an exception", _SOFTWARE),
     31: ("warning", "a kernel used a bad address", _SOFTWARE),
     48: ("fault", "a double-bit ECC error", _RESET),
-    63: ("warning", "a page or row of memory was retired", _LATER),
+    63: ("warning", "a page or row of memory was retired", _RESET_LATER),
     64: ("fault", "a page or row of memory could not be retired", _REPLACE),
     74: ("warning", "an NVLink error", _LINK),
     79: ("fault", "it has fallen off the bus", _RESEAT),
-    94: ("warning", "an ECC error was contained", _LATER),
+    94: ("warning", "an ECC error was contained", _RESET_LATER),
     95: ("fault", "an ECC error could not be contained", _RESET),
 }
-# A card that contains errors follows Xid 48 with 94 or 95, and that one decides.
+# On a card with error containment, Xid 94 or 95 follows Xid 48 and says how serious it is.
 _CONTAINABLE_XID = 48
 _WHOLE_CARD_XIDS = (64, 79)
 _OTHER_XID: tuple[Level, str, str] = (
@@ -52,7 +53,7 @@ _OTHER_XID: tuple[Level, str, str] = (
     "the driver reported an error",
     "Read its line in the kernel log (dmesg), and look the number up in NVIDIA's Xid catalog.",
 )
-# These follow whenever a process is stopped with work on the card.
+# The driver reports these whenever a process is stopped while it has work on the card.
 _HARMLESS_XIDS = (43, 45)
 
 
@@ -62,37 +63,37 @@ class Finding:
     message: str
     fix: str = ""
     cause: str = "unknown"
-    """A key of failure.CAUSES: what a launch fails with if this does stop it."""
+    """If this problem makes an attempt fail, this key of failure.CAUSES is the cause."""
     check: str = ""
 
 
 def xid(card: Gpu, number: int) -> Finding | None:
     level, meaning, fix = _XIDS.get(number, _OTHER_XID)
-    if number == _CONTAINABLE_XID and _contains_errors(card):
-        level, fix = "warning", _LATER
+    if number == _CONTAINABLE_XID and _has_error_containment(card):
+        level, fix = "warning", _RESET_LATER
     found = _finding(level, f"GPU {card.index} reported Xid {number}: {meaning}", fix)
     return None if number in _HARMLESS_XIDS else found
 
 
 def standing(gpus: Sequence[Gpu]) -> list[Finding]:
-    """What the counters say now. It lasts as long as the driver takes."""
+    """Returns the problems that the counters show now. It blocks if the driver hangs."""
     with contextlib.closing(Reader(gpus)) as reader:
         return reader.read()
 
 
 class Reader:
-    """Asks the driver, and so may block. Each read gives what the last one did not."""
+    """Each read returns the problems that are new since the last one, and may block."""
 
     def __init__(self, gpus: Sequence[Gpu]) -> None:
         self._cards = list({gpu.index: gpu for gpu in gpus}.values())
         self._instances = {(gpu.index, gpu.instance[0]) for gpu in gpus if gpu.instance}
         self._first_counts: dict[tuple[int, str], int] = {}
-        """The uncorrected errors of each card and block that were there before we looked."""
+        """These are the uncorrected errors of each card and block at the first read."""
         self._nvml_open = False
         self._events: Any = None
         self._handles: dict[int, Any] = {}
-        self._standing: set[Finding] = set()
-        self._last_said: dict[Finding, float] = {}
+        self._known: set[Finding] = set()
+        self._reported_at: dict[Finding, float] = {}
 
     def close(self) -> None:
         if self._events:
@@ -105,15 +106,15 @@ class Reader:
             with contextlib.suppress(pynvml.NVMLError):
                 pynvml.nvmlInit()
                 self._nvml_open, self._events = True, optional("nvmlEventSetCreate")
-        # Counters first: whatever moved them has its event in the set by then.
+        # The counters are read first, so that the event behind a new count is already queued.
         state = [finding for card in self._cards for finding in self._state(card)]
         found, now = [], time.monotonic()
         for event in self._xids():
-            if event not in self._last_said or now - self._last_said[event] > _REPEAT_S:
-                self._last_said[event] = now
+            if event not in self._reported_at or now - self._reported_at[event] > _REPEAT_S:
+                self._reported_at[event] = now
                 found.append(event)
-        found += [finding for finding in state if finding not in self._standing]
-        self._standing = set(state)
+        found += [finding for finding in state if finding not in self._known]
+        self._known = set(state)
         return found
 
     def _state(self, card: Gpu) -> Iterator[Finding]:
@@ -124,9 +125,9 @@ class Reader:
             try:
                 yield from self._nvidia_state(card, self._handle(card))
             except pynvml.NVMLError as error:
-                if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+                if error.value == _LOST:
                     yield _finding("fault", f"{name} is lost: it has fallen off the bus", _RESEAT)
-                elif error.value == pynvml.NVML_ERROR_RESET_REQUIRED:
+                elif error.value == _RESET_REQUIRED:
                     yield _finding("fault", f"{name} must be reset before it is used", _RESET)
                 else:
                     fix = "Look for Xid lines in dmesg. In a container, restart the container."
@@ -141,7 +142,7 @@ class Reader:
         return self._handles[card.index]
 
     def _xids(self) -> Iterator[Finding]:
-        # By address: a card that has fallen off the bus can no longer be asked for its index.
+        # Handles are compared, since a card that has fallen off the bus cannot report its index.
         watched = (card for card in self._cards if card.index in self._handles)
         cards = {bytes(self._handles[card.index]): card for card in watched}
         for _ in range(_EVENTS_PER_POLL if self._events else 0):
@@ -154,7 +155,7 @@ class Reader:
                 yield found
             elif found.level == "fault":
                 message = f"{found.message}, in another MIG instance"
-                yield replace(found, level="warning", message=message, fix=_LATER)
+                yield replace(found, level="warning", message=message, fix=_RESET_LATER)
 
     def _is_of_another_instance(self, card: Gpu, event: Any) -> bool:
         return (
@@ -166,7 +167,7 @@ class Reader:
 
     def _nvidia_state(self, card: Gpu, handle: Any) -> Iterator[Finding]:
         name = f"GPU {card.index}"
-        # Volatile counts end at a reset or a reboot. Aggregate ones are the card's whole life.
+        # Volatile counts restart at a reset or a reboot. Aggregate ones cover the card's life.
         counter = (pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC)
         count = _query("nvmlDeviceGetTotalEccErrors", handle, *counter)
         *_, pending, failed = _query("nvmlDeviceGetRemappedRows", handle) or (0, 0)
@@ -176,20 +177,22 @@ class Reader:
             message = f"{name} has uncorrected ECC errors ({count} since its last reset)"
             # Without containment, an error reaches every process that is on the card, and the
             # bad memory stays in use until a reset retires it.
-            if (grew or pending) and not _contains_errors(card):
+            if (grew or pending) and not _has_error_containment(card):
                 yield _finding("fault", message, _RESET)
             else:
-                yield _finding("warning", message, _LATER)
+                yield _finding("warning", message, _RESET_LATER)
         if failed:
             yield _finding("fault", f"{name} failed to remap a row of its memory", _REPLACE)
         elif pending:
-            message = f"{name} has a row or page of memory waiting to retire"
-            yield _finding("warning", message, _LATER)
+            message = f"{name} has a faulty row or page of memory that is waiting to be retired"
+            yield _finding("warning", message, _RESET_LATER)
         if (action := _recovery_action(handle)) in _ACTIONS_BEFORE_ANY_USE:
             yield _finding("fault", f"{name} must be reset before it is used", _RESET)
         elif action:
-            yield _finding("warning", f"the driver asks that {name} be drained of work", _LATER)
-        # A card without ECC has answered nothing so far, and may be lost all the same.
+            yield _finding(
+                "warning", f"the driver asks that {name} be drained of work", _RESET_LATER
+            )
+        # A card without ECC supports none of the calls above. This one raises if it is lost.
         _query("nvmlDeviceGetMemoryInfo", handle)
 
     def _amd_state(self, card: Gpu) -> Iterator[Finding]:
@@ -210,8 +213,8 @@ class Reader:
                 yield _finding("warning", f"{message} from before this start", _IF_IT_GROWS)
 
 
-def _contains_errors(card: Gpu) -> bool:
-    """Whether an uncorrectable error ends only the process that met it, and needs no reset.
+def _has_error_containment(card: Gpu) -> bool:
+    """Returns whether an uncorrectable error ends only the affected process, without a reset.
 
     This holds for the A100's chip, Hopper and data-center Blackwell, and between MIG instances.
     """
@@ -224,21 +227,17 @@ def _is_slice(card: Gpu) -> bool:
 
 
 def _recovery_action(handle: Any) -> int:
-    """What the driver says that the card needs. It is 0 for nothing, or where it does not say."""
+    """Returns the recovery action that the driver recommends, or 0 if there is none."""
     fields = optional("nvmlDeviceGetFieldValues", handle, [_RECOVERY_ACTION_FIELD])
     return fields[0].value.uiVal if fields and fields[0].nvmlReturn == pynvml.NVML_SUCCESS else 0
 
 
 def _query(function: str, *arguments: object) -> Any:
-    """None where the card has no such counter. A card that is in trouble raises."""
+    """Returns None if the card has no such counter, and raises if the card has failed."""
     try:
         return getattr(pynvml, function)(*arguments)
     except pynvml.NVMLError as error:
-        if error.value in (
-            pynvml.NVML_ERROR_GPU_IS_LOST,
-            pynvml.NVML_ERROR_RESET_REQUIRED,
-            pynvml.NVML_ERROR_UNKNOWN,
-        ):
+        if error.value in (_LOST, _RESET_REQUIRED, pynvml.NVML_ERROR_UNKNOWN):
             raise
         return None
 

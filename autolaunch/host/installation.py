@@ -1,4 +1,4 @@
-"""The version of an installed engine, from package metadata. The engine is never imported."""
+"""Reads an installed engine's version from package metadata, without importing the engine."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from autolaunch.host import torch_files
 
 PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 _TIMEOUT_S = 5
-_QUESTION = """
+_PRINT_VERSIONS = """
 import importlib.metadata as m, json, sys
 def version(name):
     try:
@@ -31,7 +31,7 @@ _LABELS = {
     "hpu": r"(?:hpu|gaudi)\d*",
     "neuron": r"neuron\d*",
 }
-# These packages drive an accelerator beside a torch that was built for the CPU or for CUDA.
+# These packages add an accelerator to a torch that was built for the CPU or for CUDA.
 _BACK_ENDS = {
     "tpu_inference": "tpu",
     "habana_frameworks": "hpu",
@@ -59,8 +59,8 @@ def inspect(
 ) -> Installation:
     python = _interpreter(program, env, cwd) if distributions else None
     answer = python and (
-        _in_environment(python, distributions, env)
-        or blocking.program([python, "-c", _QUESTION, *distributions], env, _TIMEOUT_S)
+        _from_folder_names(python, distributions, env)
+        or blocking.program([python, "-c", _PRINT_VERSIONS, *distributions], env, _TIMEOUT_S)
     )
     found = {k: v for k, v in answer.items() if v} if isinstance(answer, dict) else {}
     cpu_build = any(name.endswith("-cpu") or "cpu" in version for name, version in found.items())
@@ -68,9 +68,9 @@ def inspect(
 
 
 def platform(python: str | None, version_text: str | None) -> str | None:
-    """What the engine is built for, such as "cuda" or "rocm", or None if its files do not tell."""
-    if labelled := _labelled(version_text or ""):
-        return labelled
+    """Returns what the engine is built for, such as "cuda" or "rocm", or None if unknown."""
+    if in_label := _platform_in_label(version_text or ""):
+        return in_label
     if python is None:
         return None
     try:
@@ -83,19 +83,19 @@ def platform(python: str | None, version_text: str | None) -> str | None:
     if torch is None:
         return None
     built_for = {"rocm": torch.hip, "cuda": torch.cuda, "xpu": torch.xpu}
-    return next((name for name, has in built_for.items() if has), _labelled(torch.version))
+    return next((name for name, has in built_for.items() if has), _platform_in_label(torch.version))
 
 
-def _labelled(version_text: str) -> str | None:
+def _platform_in_label(version_text: str) -> str | None:
     words = re.split(r"[._-]", version_text.lower().partition("+")[2])
     named = (name for name, form in _LABELS.items() for word in words if re.fullmatch(form, word))
     return next(named, None)
 
 
-def _in_environment(
+def _from_folder_names(
     python: str, distributions: Sequence[str], env: Mapping[str, str]
 ) -> dict[str, str]:
-    """In a virtual or conda environment the folders' names tell, and no interpreter need start."""
+    """Reads the versions in a virtual or conda environment without starting its interpreter."""
     prefix = Path(python).parent.parent
     if not any((prefix / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")):
         return {}

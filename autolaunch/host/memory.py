@@ -1,4 +1,4 @@
-"""Host memory, as the device of an engine that runs on the CPU."""
+"""Reads the host's memory, which is the device memory of an engine that runs on the CPU."""
 
 import contextlib
 import resource
@@ -7,7 +7,8 @@ from pathlib import Path
 from autolaunch.core.settings import Device
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
-# The limit, the use, and the keys of memory.stat that count reclaimable cache: version 2, then 1.
+# For cgroup v2 and v1, these are the files of the limit, the usage and the statistics, and the
+# keys in the statistics that count reclaimable cache.
 _CGROUP_FILES = (
     ("memory.max", "memory.current", "memory.stat", ("active_file", "inactive_file")),
     (
@@ -27,15 +28,15 @@ def cpu_device() -> Device:
 
 
 def of_whole_host() -> tuple[int, int]:
-    """The total and the available bytes, whatever a cgroup allows us."""
-    import psutil  # here, so that planning for a GPU does without it
+    """Returns the host's total and available bytes, ignoring any cgroup limit."""
+    import psutil  # imported late, because planning for a GPU does not need it
 
     host = psutil.virtual_memory()
     return host.total, host.available
 
 
 def total_and_available() -> tuple[int, int]:
-    """Of the host, or of the tightest cgroup around us."""
+    """Returns the total and available bytes, within the strictest cgroup limit that applies."""
     host_total, available = of_whole_host()
     total = host_total
     for folder in _cgroups():
@@ -44,15 +45,14 @@ def total_and_available() -> tuple[int, int]:
                 if (limit := int((folder / limit_file).read_text())) < host_total:
                     total = min(total, limit)
                     stat = dict(map(str.split, (folder / stat_file).read_text().splitlines()))
-                    used = int((folder / use_file).read_text()) - sum(
-                        int(stat.get(key, 0)) for key in cache_keys
-                    )
+                    cached = sum(int(stat.get(key, 0)) for key in cache_keys)
+                    used = int((folder / use_file).read_text()) - cached
                     available = min(available, limit - used)
     return total, max(min(available, total), 0)
 
 
 def _cgroups() -> set[Path]:
-    """Ours and those above it. In a container the root is the container's own."""
+    """Returns our cgroup and its ancestors. In a container, the root is the container's cgroup."""
     folders = {CGROUP_ROOT}
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():

@@ -1,21 +1,21 @@
-"""What differs inside a container: which folders outlive it, and whose pids NVML reports."""
+"""Detects a container, which folders outlive it, and whether NVML's pids are valid in it."""
 
 import os
 from pathlib import Path
 
 import psutil
 
-_MARKS = ("/.dockerenv", "/run/.containerenv")
+_MARKER_FILES = ("/.dockerenv", "/run/.containerenv")
 _VARIABLES = ("KUBERNETES_SERVICE_HOST", "container")
 _HOST_PID_NAMESPACE = 0xEFFFFFFC  # PROC_PID_INIT_INO in the kernel
 
 
 def inside() -> bool:
-    return any(map(os.path.exists, _MARKS)) or any(name in os.environ for name in _VARIABLES)
+    return any(map(os.path.exists, _MARKER_FILES)) or any(name in os.environ for name in _VARIABLES)
 
 
 def on_volume(path: Path) -> bool:
-    """Whether what is written there, in folders yet to be made too, outlives the container."""
+    """Returns whether files written at this path, which need not exist, outlive the container."""
     mounts = {Path(mount.mountpoint): mount for mount in psutil.disk_partitions(all=True)}
     real = Path(os.path.realpath(path))
     for folder in (real, *real.parents)[:-1]:
@@ -29,12 +29,12 @@ def pid_namespace() -> int:
 
 
 def has_host_pids() -> bool:
-    """Otherwise a pid from NVML may be the host's, and name a stranger here."""
+    """NVML may report the host's pids. In another pid namespace, they name the wrong processes."""
     return pid_namespace() == _HOST_PID_NAMESPACE
 
 
 def gpu_holder_name(pid: int) -> str | None:
-    """Only its name: another program's arguments may hold its keys."""
+    """Returns only the process's name, because its arguments may contain API keys."""
     try:
         return psutil.Process(pid).name()[:32] if has_host_pids() else None
     except (psutil.Error, OverflowError):

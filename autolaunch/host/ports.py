@@ -1,4 +1,4 @@
-"""Who holds the address that the engine is to listen on."""
+"""Finds the processes that listen on a port or a Unix socket."""
 
 import contextlib
 import errno
@@ -14,7 +14,7 @@ _EVERYWHERE = ("", "0.0.0.0", "::")
 
 
 def is_taken(endpoint: Endpoint) -> bool:
-    """By binding, not connecting: old vLLM would share the port with a stale server, silently."""
+    """Tries to bind the port, because old vLLM would silently share it with a stale server."""
     if endpoint.speaks == "nothing":
         return False
     if endpoint.socket_path:
@@ -32,14 +32,13 @@ def is_taken(endpoint: Endpoint) -> bool:
 
 
 def listeners(endpoint: Endpoint) -> set[int | None]:
-    """The pids that would take a connection to it; None stands for another user's process."""
+    """Returns the pids that would accept a connection. None stands for another user's process."""
     if endpoint.socket_path:
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as client:
             client.settimeout(1)
             client.connect(endpoint.socket_path)
-            return {
-                struct.unpack("3i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
-            }
+            credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            return {struct.unpack("3i", credentials)[0]}
         return set()
     try:
         found = socket.getaddrinfo(endpoint.address, endpoint.port, type=socket.SOCK_STREAM)
@@ -60,7 +59,7 @@ def listeners(endpoint: Endpoint) -> set[int | None]:
 
 
 def held_by(process: psutil.Process, unix: bool = False) -> list[tuple[str, int] | str]:
-    """The hosts and ports that it listens on; then, if asked, the paths of its Unix sockets."""
+    """Lists the hosts and ports that a process listens on, then optionally its Unix sockets."""
     found: list[tuple[str, int] | str] = []
     with contextlib.suppress(psutil.Error):
         sockets = process.net_connections("tcp")

@@ -1,4 +1,4 @@
-"""What an installed torch was built for. Its files are read as text, and it is never imported."""
+"""Reads what an installed torch was built for from its files, without importing it."""
 
 import re
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Torch:
 
 
 def usual_folder(python: str, package: str = "torch") -> Path | None:
-    """The package's folder under the interpreter's prefix, if there is exactly one."""
+    """Returns the package's folder under the interpreter's prefix, if there is exactly one."""
     prefix = Path(python).parent.parent
     found = {one.resolve() for at in _PACKAGE_FOLDERS for one in prefix.glob(f"{at}/{package}")}
     return found.pop() if len(found) == 1 else None
@@ -38,6 +38,6 @@ def read(folder: Path | None) -> Torch | None:
 
 
 def pair(text: str | None) -> Pair | None:
-    """The major and the minor number at the start of a version."""
+    """Returns the major and the minor number at the start of a version."""
     match = re.match(r"(\d{1,9})\.(\d{1,9})", text or "")
     return (int(match[1]), int(match[2])) if match else None

@@ -1,1 +1,1 @@
-"""A model's shape and size, without loading it."""
+"""Reads a model's shape and size without loading it."""

@@ -1,4 +1,4 @@
-"""Where the hub's clients keep the models that they download, and whence they fetch them."""
+"""Locates the caches of downloaded models, and reads the variables that control downloads."""
 
 import os
 import re
@@ -15,21 +15,20 @@ def cache_home(env: Mapping[str, str]) -> Path:
 
 
 def hub_cache(env: Mapping[str, str]) -> Path:
-    """As huggingface_hub finds it in a process with this environment."""
+    """Returns the cache that huggingface_hub would use in a process with this environment."""
     named = env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE")
     home = _expanded(env.get("HF_HOME") or str(cache_home(env) / "huggingface"), env)
     return Path(_expanded(named or os.path.join(home, "hub"), env))
 
 
 def expand_user(path: str, env: Mapping[str, str]) -> str:
-    """As os.path.expanduser, with the home folder of this environment."""
+    """Works like os.path.expanduser, but takes HOME from the given environment."""
     if env.get("HOME") and path.partition("/")[0] == "~":
         return env["HOME"] + path[1:]
     return os.path.expanduser(path)
 
 
 def every_cache(env: Mapping[str, str]) -> list[Path]:
-    """Hugging Face's, llama.cpp's and ModelScope's."""
     return [
         hub_cache(env),
         Path(env.get("LLAMA_CACHE") or cache_home(env) / "llama.cpp"),
@@ -46,5 +45,5 @@ def uses_modelscope(env: Mapping[str, str]) -> bool:
 
 
 def _expanded(path: str, env: Mapping[str, str]) -> str:
-    """os.path.expandvars reads only our own environment. A variable that is not set stays."""
+    """Works like os.path.expandvars, but with the given environment, and also expands `~`."""
     return _VARIABLE.sub(lambda one: env.get(one[1] or one[2], one[0]), expand_user(path, env))

@@ -16,7 +16,7 @@ from autolaunch.models import caches, gguf_model, shape, stored, weights
 from autolaunch.models.shape import Config, Model
 
 TIMEOUT_S = 6
-_LARGEST_JSON_BYTES = 64 * MIB
+_MAX_JSON_BYTES = 64 * MIB
 _FP8_CACHE = re.compile(r'"kv_cache_quant_algo": "(?:FP8|NVFP4)')
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 
@@ -31,7 +31,7 @@ class Source:
     token: str | None = field(default=None, repr=False)
     overrides: Config = field(default_factory=dict)
     gguf: str | None = None
-    """For a GGUF model: the quant or file that is picked from a repository, or ""."""
+    """For a GGUF model, this names the quant or file to load. "" means the default one."""
 
 
 class Unreadable(Exception):
@@ -39,13 +39,13 @@ class Unreadable(Exception):
 
 
 def read(source: Source) -> Model:
-    """Never raises: a model that cannot be read says why, and the launch goes on without it."""
+    """Never raises. If the model cannot be read, the result's `unknown` gives the reason."""
     try:
         return blocking.within(
             TIMEOUT_S + 1, lambda: _read(source) if source.gguf is None else _read_gguf(source)
         )
     except TimeoutError:
-        return Model(unknown=f"its files did not answer within {TIMEOUT_S} s")
+        return Model(unknown=f"its files could not be read within {TIMEOUT_S} s")
     except (Unreadable, OSError, ValueError) as error:
         return Model(unknown=str(error))
     except Exception as error:
@@ -53,7 +53,7 @@ def read(source: Source) -> Model:
 
 
 def folder(source: Source) -> Path | None:
-    """The folder that holds the model on this machine, if any does."""
+    """Returns the folder that holds the model on this machine, or None."""
     local = Path(source.cwd, source.name)
     if os.path.exists(local):
         return local
@@ -69,9 +69,7 @@ def folder(source: Source) -> Path | None:
         snapshot = root / "snapshots" / (ref.read_text().strip() if ref.is_file() else revision)
         if snapshot.is_dir():
             found.append(snapshot)
-    return next(
-        (path for path in found if (path / "config.json").exists()), next(iter(found), None)
-    )
+    return max(found, key=lambda path: (path / "config.json").exists(), default=None)
 
 
 def weight_files(path: Path) -> list[Path]:
@@ -91,20 +89,19 @@ def _read(source: Source) -> Model:
             weights_bytes = sum(file.stat().st_size for file in files)
             elements = stored.count_elements(files)
             if isinstance(config, dict) and not Model(shape.flatten(config)).dtype:
-                config["dtype"] = _dtype_at_head(files[0])
+                config["dtype"] = _dtype_in_header(files[0])
     if on_hub and weights_bytes is None:
         try:
             answer = _ask_hub(source)
-            config, weights_bytes, revision, elements = (
-                answer[k] for k in ("config", "weights_bytes", "revision", "elements")
-            )
+            config, weights_bytes = answer["config"], answer["weights_bytes"]
+            revision, elements = answer["revision"], answer["elements"]
         except Unreadable:
             if config is None:
                 raise
+    if config is None:
+        raise Unreadable("it has no config.json")
     if not isinstance(config, dict):
-        raise Unreadable(
-            "it has no config.json" if config is None else "its config.json is no object"
-        )
+        raise Unreadable("its config.json is not a JSON object")
     outer_type = config.get("model_type")
     config = {**shape.flatten({**config, **source.overrides}), **source.overrides}
     try:
@@ -121,7 +118,7 @@ def _read(source: Source) -> Model:
 
 
 def _names_fp8_cache(path: Path | None, model: Model, elements: Mapping[str, int]) -> bool:
-    """Until ModelOpt's file has been downloaded, the smaller cache is the one to expect."""
+    """Reads ModelOpt's hf_quant_config.json. Before the download, it assumes the smaller cache."""
     if path and (path / "config.json").is_file():
         file = path / "hf_quant_config.json"
         return file.is_file() and bool(_FP8_CACHE.search(json.dumps(_json(file))))
@@ -129,8 +126,8 @@ def _names_fp8_cache(path: Path | None, model: Model, elements: Mapping[str, int
     return is_packed or "modelopt" in str(model.config.get("quantization_config"))
 
 
-def _dtype_at_head(path: Path) -> str | None:
-    """For a config that does not say: what most tensors at the head of a safetensors file are."""
+def _dtype_in_header(path: Path) -> str | None:
+    """Returns the most common float type at the start of a safetensors header."""
     with path.open("rb") as file:
         head = file.read(64 * KIB)
     names = {b'"F32"': "float32", b'"BF16"': "bfloat16", b'"F16"': "float16"}
@@ -144,7 +141,7 @@ def _read_gguf(source: Source) -> Model:
         return gguf_model.read(path)
     if source.name.endswith(".gguf"):
         return gguf_model.damaged(f"{source.name} does not exist")
-    # Older builds keep a flat cache of their own.
+    # Older llama.cpp builds keep all files in one cache folder of their own.
     flat = Path(source.cwd, source.cache or caches.cache_home(source.env) / "llama.cpp")
     prefix = source.name.replace("/", "_") + "_"
     found = {str(file.relative_to(path)): file for file in path.rglob("*.gguf")} if path else {}
@@ -167,24 +164,24 @@ def _read_gguf(source: Source) -> Model:
 def _ask_hub(source: Source) -> dict[str, Any]:
     env = source.env
     if not _HUB_NAME.fullmatch(source.name):
-        raise Unreadable("it is neither a folder here nor a hub name")
+        raise Unreadable("it is neither a local folder nor a Hugging Face model name")
     if caches.uses_modelscope(env):
-        raise Unreadable("it comes from ModelScope")
+        raise Unreadable("it comes from ModelScope, which autolaunch does not read")
     if caches.is_offline(env):
-        raise Unreadable("it is not in the cache, and the hub is set offline")
+        raise Unreadable("it is not in the cache, and Hugging Face's offline mode is on")
     request = json.dumps({"name": source.name, "revision": source.revision, "token": source.token})
     code = "import sys; sys.path[0] = sys.argv[1]; from autolaunch.models.hub import main; main()"
     answer = blocking.program([sys.executable, "-c", code, IMPORT_ROOT], env, TIMEOUT_S, request)
     if not isinstance(answer, dict):
-        raise Unreadable(f"the hub did not answer within {TIMEOUT_S} s")
+        raise Unreadable(f"the Hugging Face Hub did not answer within {TIMEOUT_S} s")
     if "error" in answer:
-        raise Unreadable(f"the hub did not give it ({answer['error']})")
+        raise Unreadable(f"the request to the Hugging Face Hub failed ({answer['error']})")
     return answer
 
 
 def _json(path: Path) -> Any:
-    if path.stat().st_size > _LARGEST_JSON_BYTES:
-        raise Unreadable(f"its {path.name} is larger than {size(_LARGEST_JSON_BYTES)}")
+    if path.stat().st_size > _MAX_JSON_BYTES:
+        raise Unreadable(f"its {path.name} is larger than {size(_MAX_JSON_BYTES)}")
     try:
         return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

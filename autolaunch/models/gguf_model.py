@@ -1,4 +1,4 @@
-"""From GGUF files to a model's shape and size."""
+"""Derives a model's shape and size from its GGUF files."""
 
 import re
 from collections import Counter
@@ -10,19 +10,19 @@ from autolaunch.models.shape import Config, Layers, Model, Shape, UnknownShape, 
 
 _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")
 DEFAULT_QUANT = "Q4_K_M"
-# llama.cpp never takes a file for the model if its name has one of these.
+# llama.cpp never loads a file as the main model if its name contains one of these.
 _COMPANIONS = ("mmproj", "imatrix", "mtp-", "eagle3-", "dflash-", "dspark-")
 # Every nth layer sees the whole context. llama.cpp has these in its code, not in the file.
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gpt-oss": 2, "cohere2": 4, "phi3": 1, "llama": 1}
 _UNKNOWN_DESIGNS = ("attention.shared_kv_layers", "attention.key_length_swa", "wkv.head_size")
-_MOST_LAYERS = 4096
+_MAX_LAYERS = 4096
 
 
 def choose(files: Mapping[str, Path], wanted: str) -> Path | None:
-    """The cached file that llama.cpp loads for a file name or a quant; "" is the default.
+    """Returns the cached file that llama.cpp loads for a file name or a quant ("" is the default).
 
-    `files` has them by their paths in the repository. llama.cpp chooses among all of the
-    repository's files, so one that is merely the only one in the cache is not its choice.
+    The keys of `files` are paths in the repository. llama.cpp chooses among all the files of the
+    repository, so it does not load a file just because that is the only one in the cache.
     """
     if wanted.endswith(".gguf"):
         return files.get(wanted) or files.get(wanted.replace("/", "_"))  # the older, flat cache
@@ -38,7 +38,7 @@ def choose(files: Mapping[str, Path], wanted: str) -> Path | None:
 
 
 def read(path: Path, projector_bytes: int = 0) -> Model:
-    """The config has the architecture's keys without their prefix."""
+    """The model's config holds the architecture's GGUF keys, without their prefix."""
     try:
         header = gguf.read(path)
     except gguf.BadHeader as error:
@@ -49,13 +49,13 @@ def read(path: Path, projector_bytes: int = 0) -> Model:
     config = {k.removeprefix(prefix): v for k, v in metadata.items() if k.startswith(prefix)}
     config.setdefault("vocab_size", metadata.get("tokenizer.ggml.tokens"))
     config |= {"model_type": architecture, "projector_bytes": projector_bytes}
-    # The input table stays on the host, unless it is the output layer too.
+    # The input embeddings stay in host memory, unless they are also the output layer.
     config["host_bytes"] = tensors.get("token_embd.weight", 0) * ("output.weight" in tensors)
     files = _shards(path)
     if missing := next((file for file in files if not file.is_file()), None):
         return damaged(f"its shard {missing.name} is missing")
     if header.cut_short:
-        return damaged(f"{path.name} is cut short")
+        return damaged(f"{path.name} is truncated")
     weights_bytes = sum(file.stat().st_size for file in files)
     try:
         return Model(config, weights_bytes, _shape(config))
@@ -63,12 +63,12 @@ def read(path: Path, projector_bytes: int = 0) -> Model:
         return Model(config, weights_bytes, None, f"its shape is unknown: {error}")
 
 
-def damaged(how: str) -> Model:
-    return Model(unknown=how, damaged=True)
+def damaged(reason: str) -> Model:
+    return Model(unknown=reason, damaged=True)
 
 
 def head_sizes(config: Config) -> tuple[int, int]:
-    """The cached elements per head, of the key and of the value."""
+    """Returns the number of cached elements per head, for the key and for the value."""
     heads = max(_per_layer(config, "attention.head_count", 1)) or 1
     plain = number(config, "embedding_length") // heads or 1
     key = number(config, "attention.key_length", default=plain)
@@ -85,11 +85,11 @@ def _shards(path: Path) -> list[Path]:
 
 def _shape(config: Config) -> Shape:
     if design := next((key for key in _UNKNOWN_DESIGNS if config.get(key)), None):
-        raise UnknownShape(f"its header has {design}")
+        raise UnknownShape(f"its header has {design}, which autolaunch does not model")
     if config.get("attention.causal") is False:
-        raise UnknownShape("it is an encoder, which keeps no cache")
+        raise UnknownShape("it is an encoder, which has no KV cache")
     layers = number(config, "block_count") - number(config, "nextn_predict_layers", default=0)
-    if not 0 < layers <= _MOST_LAYERS:
+    if not 0 < layers <= _MAX_LAYERS:
         raise UnknownShape(f"it has {layers} layers")
     heads = _per_layer(config, "attention.head_count", layers)
     kv_key = "attention.head_count_kv"
@@ -132,7 +132,7 @@ def _windows(config: Config, layers: int) -> list[int | None]:
 
 
 def _state_bytes(config: Config) -> int:
-    """One recurrent layer's convolution window and state, for one slot, in float32."""
+    """Returns the size of one recurrent layer's float32 state, for one request slot."""
     kernel, inner, state, groups = (
         number(config, f"ssm.{key}", default=0)
         for key in ("conv_kernel", "inner_size", "state_size", "group_count")

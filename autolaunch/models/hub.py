@@ -21,14 +21,14 @@ def fetch(name: str, revision: str | None, token: str | None) -> dict[str, Any]:
     sizes = {file.rfilename: file.size for file in info.siblings or ()}
 
     def document(file: str) -> Any:
-        # Not into the user's cache, which may be read-only or belong to someone else.
+        # The user's cache may be read-only or belong to someone else, so it is not used.
         with tempfile.TemporaryDirectory() as folder:
             path = api.hf_hub_download(name, file, revision=revision, cache_dir=folder)
             return json.loads(Path(path).read_bytes())
 
     files = weights.loaded_files(sizes, {})
     if len({file.partition("-of-")[2] for file in files}) > 1:
-        # Only then is the index, which can be 10 MB, needed to tell the copies apart.
+        # There are several sets of shards. The index, which can be 10 MB, says which one is loaded.
         files = weights.loaded_files(sizes, {i: document(i) for i in weights.INDEXES if i in sizes})
     for file in files:
         if file in sizes and sizes[file] is None:  # mirrors often list no sizes

@@ -1,4 +1,4 @@
-"""From a Hugging Face config to the few numbers that decide memory. Pure."""
+"""Derives the numbers that decide a model's memory use from its Hugging Face config."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,18 +9,18 @@ Config = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Layers:
-    """Attention layers that cache alike."""
+    """A group of attention layers whose KV cache has the same layout."""
 
     count: int
     heads: int
     width: int
-    """Elements per token and head: key and value together, or MLA's one latent."""
+    """This counts the elements per token and head: the key plus the value, or MLA's latent."""
     window: int | None = None
     latent: bool = False
     index_bytes: int = 0
 
     def token_bytes(self, tp: int, element_bytes: float) -> float:
-        """For all these layers on one rank. Heads are replicated once there are more ranks."""
+        """Returns one rank's KV bytes per token. Heads are replicated if ranks outnumber them."""
         heads = 1 if self.latent else max(1, self.heads // tp)
         return self.count * (heads * self.width * element_bytes + self.index_bytes)
 
@@ -32,10 +32,10 @@ class Shape:
     heads: int
     vocab: int
     mlp_width: int
-    """The MLP columns that one token passes through."""
+    """One token passes through this many MLP columns."""
     attention: tuple[Layers, ...]
     state_bytes: int = 0
-    """Mamba or linear-attention state, per sequence, over all layers."""
+    """This is the Mamba or linear-attention state of one sequence, summed over all layers."""
     expert_share: float = 0
     active_experts: int = 0
     predictor_layers: int = 0
@@ -45,20 +45,20 @@ class Shape:
 @dataclass(frozen=True)
 class Model:
     config: Config = field(default_factory=dict)
-    """The language model's own keys, over the outer ones."""
+    """The keys of the nested language model override those of the outer config."""
     weights_bytes: int | None = None
     shape: Shape | None = None
     unknown: str | None = None
-    """Why the shape or the size is missing."""
+    """If the shape or the size is missing, this clause says why."""
     revision: str | None = None
     damaged: bool = False
-    """What `unknown` says would also keep the engine from loading it."""
+    """The problem in `unknown` would also prevent the engine from loading the model."""
     tensor_dtype: str | None = None
-    """The float type that most of the files' bytes have, where their headers tell of one."""
+    """Most of the weights have this float type, according to the files' headers."""
     files_disagree: str | None = None
-    """A clause for the operator, where the files' size is no guide to the size on the GPU."""
+    """If the files' size may differ from the size on the GPU, this clause says why."""
     outer_type: str | None = None
-    """The config's own `model_type`, which in `config` gives way to its language model's."""
+    """This is the outer config's `model_type`. In `config`, the language model's replaces it."""
     names_fp8_cache: bool = False
     """A file beside the config asks for an FP8 KV cache."""
 
@@ -77,7 +77,7 @@ class Model:
 
     @property
     def stored_dtype(self) -> str | None:
-        """The type that `weights_bytes` counts, which the engine may cast as it loads."""
+        """Returns the type of the weights on disk, which the engine may cast as it loads them."""
         return self.tensor_dtype or self.dtype
 
 
@@ -116,7 +116,7 @@ _UNKNOWN_DESIGNS = (
     "sparse_attention_config",
 )
 _RECURRENT_KEYS = ("mamba", "ssm_", "linear_", "state_size")
-_MOST_LAYERS = 4096
+_MAX_LAYERS = 4096
 
 
 def flatten(config: Config) -> Config:
@@ -128,15 +128,11 @@ def flatten(config: Config) -> Config:
 
 
 def number(config: Config, *keys: str, default: int | None = None) -> int:
-    """The first of these keys that is set."""
+    """Returns the value of the first of these keys that is set."""
     for key in keys:
         if value := config.get(key):
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, int | float)
-                or not 1 <= value < 2**40
-            ):
-                raise UnknownShape(f"its {key} is not one positive number")
+            if type(value) not in (int, float) or not 1 <= value < 2**40:
+                raise UnknownShape(f"its {key} is not a single positive number")
             return int(value)
     if default is None:
         raise UnknownShape(f"its config has no {keys[0]}")
@@ -145,10 +141,10 @@ def number(config: Config, *keys: str, default: int | None = None) -> int:
 
 def read(config: Config) -> Shape:
     if design := next((key for key in _UNKNOWN_DESIGNS if config.get(key)), None):
-        raise UnknownShape(f"its config has {design}")
+        raise UnknownShape(f"its config has {design}, which autolaunch does not model")
     layers = number(config, "num_hidden_layers", "n_layer", "num_layers", "n_layers")
-    if layers > _MOST_LAYERS:
-        raise UnknownShape(f"it has over {_MOST_LAYERS} layers")
+    if layers > _MAX_LAYERS:
+        raise UnknownShape(f"it has over {_MAX_LAYERS} layers")
     hidden = number(config, "hidden_size", "n_embd", "d_model")
     heads = number(config, "num_attention_heads", "n_head", "n_heads")
     kinds = _layer_kinds(config, layers)
@@ -183,31 +179,26 @@ def _is_parallel(config: Config) -> bool:
     return config.get("model_type") == "falcon_h1"
 
 
+def _layer_kind(name: object) -> str:
+    for kind, names in _KINDS.items():
+        if name in names:
+            return kind
+    raise UnknownShape(f"it has layers of type {name}")
+
+
 def _layer_kinds(config: Config, layers: int) -> list[str]:
-    names = next(
-        (
-            config[k]
-            for k in ("layer_types", "layers_block_type", "hybrid_override_pattern")
-            if config.get(k)
-        ),
-        None,
-    )
+    keys = ("layer_types", "layers_block_type", "hybrid_override_pattern")
+    names = next(filter(None, map(config.get, keys)), None)
     if isinstance(names, list | str):
-        kinds = [
-            next((k for k, known in _KINDS.items() if n in known), None) for n in names[:layers]
-        ]
-        if None in kinds:
-            raise UnknownShape(f"it has layers of type {names[kinds.index(None)]}")
-        return [kind or "" for kind in kinds]
+        return [_layer_kind(name) for name in names[:layers]]
 
     def every(period: int, others: str) -> list[str]:
         return ["full" if (i + 1) % period == 0 else others for i in range(layers)]
 
     linear = config.get("linear_attn_config")
     listed = linear.get("full_attn_layers") if isinstance(linear, dict) else None
-    if isinstance(
-        listed := listed or config.get("attn_layer_indices") or config.get("full_attn_idxs"), list
-    ):
+    listed = listed or config.get("attn_layer_indices") or config.get("full_attn_idxs")
+    if isinstance(listed, list):
         return ["full"] * len(listed) + ["state"] * (layers - len(listed))
     if period := number(config, "full_attention_interval", "attn_layer_period", default=0):
         return every(period, "state")
@@ -235,17 +226,12 @@ def _attention(config: Config, kinds: list[str], heads: int, hidden: int) -> tup
     single = config.get("multi_query") and not config.get("new_decoder_architecture")
     kv_keys = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "multi_query_group_num")
     kv_heads = 1 if single else number(config, *kv_keys, default=heads)
-    key = number(
-        config, "head_dim", "attention_head_dim", "kv_channels", default=hidden // heads or 1
-    )
+    even_split = hidden // heads or 1
+    key = number(config, "head_dim", "attention_head_dim", "kv_channels", default=even_split)
     width = key + number(config, "v_head_dim", default=key)
-    groups = [
-        Layers(
-            kinds.count("full"),
-            number(config, "num_global_key_value_heads", default=kv_heads),
-            2 * number(config, "global_head_dim", default=0) or width,
-        )
-    ]
+    full_heads = number(config, "num_global_key_value_heads", default=kv_heads)
+    full_width = 2 * number(config, "global_head_dim", default=0) or width
+    groups = [Layers(kinds.count("full"), full_heads, full_width)]
     if "window" in kinds:
         window = number(config, "sliding_window", "attention_chunk_size")
         groups.append(Layers(kinds.count("window"), kv_heads, width, window))
@@ -253,7 +239,7 @@ def _attention(config: Config, kinds: list[str], heads: int, hidden: int) -> tup
 
 
 def _state_bytes(config: Config, hidden: int) -> int:
-    """One layer's convolution window and recurrent state, for one sequence."""
+    """Returns the size of one layer's convolution window and recurrent state, for one sequence."""
     if value_heads := number(config, "linear_num_value_heads", default=0):
         key = number(config, "linear_key_head_dim")
         values = value_heads * number(config, "linear_value_head_dim")
@@ -265,9 +251,8 @@ def _state_bytes(config: Config, hidden: int) -> int:
         kernel = number(linear, "short_conv_kernel_size", default=4)
     else:
         size = number(config, "mamba_d_state", "ssm_state_size", "state_size", default=0)
-        by_heads = number(config, "mamba_num_heads", "mamba_n_heads", default=0) * number(
-            config, "mamba_head_dim", "mamba_d_head", default=0
-        )
+        heads = number(config, "mamba_num_heads", "mamba_n_heads", default=0)
+        by_heads = heads * number(config, "mamba_head_dim", "mamba_d_head", default=0)
         inner = by_heads or hidden * number(config, "mamba_expand", default=2 if size else 1)
         channels = inner + 2 * size * number(config, "mamba_n_groups", "n_groups", default=0)
         kernel = number(config, "mamba_d_conv", "conv_kernel", "conv_L_cache", default=4)

@@ -1,4 +1,4 @@
-"""How a model's tensors are stored, and whether the size of its files fits its config."""
+"""Finds the type of a model's stored tensors, and checks the files' size against the config."""
 
 import contextlib
 import json
@@ -14,28 +14,28 @@ from autolaunch.models.shape import Model, Shape
 # These are safetensors' names for the types that an engine casts, with torch's name and the width.
 _FLOATS = {"F32": ("float32", 4), "BF16": ("bfloat16", 2), "F16": ("float16", 2)}
 # A header can take tens of milliseconds on a network file system, and a model can have hundreds.
-_MOST_HEADERS = 8
-_LARGEST_HEADER_BYTES = 16 * MIB
+_MAX_HEADERS = 8
+_MAX_HEADER_BYTES = 16 * MIB
 # Up to this share of another width, the size on the GPU is misjudged by about a tenth at most.
 _MINOR_SHARE = 0.1
 # Float32 files take twice what a 16-bit config implies, give or take the norms and biases.
-_LEAST_RATIO, _GREATEST_RATIO = 1.8, 2.2
+_MIN_RATIO, _MAX_RATIO = 1.8, 2.2
 
 
 def count_elements(files: Sequence[Path]) -> dict[str, int]:
-    """The elements of each type in evenly spaced shards. A bad header adds nothing."""
+    """Counts the elements of each type in a sample of the shards. A bad header is skipped."""
     elements: Counter[str] = Counter()
     shards = [file for file in files if file.suffix == ".safetensors"]
-    for shard in shards[:: math.ceil(len(shards) / _MOST_HEADERS) or 1]:
+    for shard in shards[:: math.ceil(len(shards) / _MAX_HEADERS) or 1]:
         with contextlib.suppress(
             OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError
         ):
-            elements += _in_header(shard)
+            elements += _count_in_header(shard)
     return elements
 
 
 def described(model: Model, elements: Mapping[str, int]) -> Model:
-    """The model, with what these counts of elements and the size of its files tell."""
+    """Returns the model with `tensor_dtype` and `files_disagree` filled in."""
     if model.quantized:
         return model
     # Any other type is packed or is a small buffer, and counts as one byte.
@@ -48,10 +48,10 @@ def described(model: Model, elements: Mapping[str, int]) -> Model:
     return replace(model, files_disagree=_size_disagreement(model))
 
 
-def _in_header(shard: Path) -> Counter[str]:
+def _count_in_header(shard: Path) -> Counter[str]:
     with shard.open("rb") as file:
         header_bytes = int.from_bytes(file.read(8), "little")
-        header = json.loads(file.read(min(header_bytes, _LARGEST_HEADER_BYTES)))
+        header = json.loads(file.read(min(header_bytes, _MAX_HEADER_BYTES)))
     elements: Counter[str] = Counter()
     for name, tensor in header.items():
         if name != "__metadata__":
@@ -60,7 +60,7 @@ def _in_header(shard: Path) -> Counter[str]:
 
 
 def _size_disagreement(model: Model) -> str | None:
-    """For files whose headers do not tell their type, such as pickled ones.
+    """Detects float32 from the size of files whose headers give no type, such as pickled ones.
 
     Only a dense text model with plain attention in every layer can be counted from its shape.
     """
@@ -69,9 +69,9 @@ def _size_disagreement(model: Model) -> str | None:
         return None
     element_bytes = 4 if model.stored_dtype == "float32" else 2
     table = shape.vocab * shape.hidden
-    # Whatever the config says of tying, the files may hold the table once or twice.
-    least, most = ((_in_layers(shape) + n * table) * element_bytes for n in (1, 2))
-    if not _LEAST_RATIO * least <= model.weights_bytes <= _GREATEST_RATIO * most:
+    # Whatever the config says about tying, the files may hold the embeddings once or twice.
+    least, most = ((_layer_parameters(shape) + n * table) * element_bytes for n in (1, 2))
+    if not _MIN_RATIO * least <= model.weights_bytes <= _MAX_RATIO * most:
         return None
     return (
         f"its files take {size(model.weights_bytes)}, which is twice what its config implies, "
@@ -84,7 +84,7 @@ def _is_plain(shape: Shape) -> bool:
     return plain_layers == shape.layers and not (shape.expert_share or shape.state_bytes)
 
 
-def _in_layers(shape: Shape) -> int:
-    """The parameters of the query, output, key and value projections, and of a gated MLP."""
+def _layer_parameters(shape: Shape) -> int:
+    """Counts the parameters of the query, output, key and value projections and a gated MLP."""
     attention = sum(g.count * (shape.heads + g.heads) * g.width for g in shape.attention)
     return shape.hidden * (attention + 3 * shape.layers * shape.mlp_width)

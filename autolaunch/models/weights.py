@@ -1,4 +1,4 @@
-"""Which of a model's files an engine loads."""
+"""Works out which of a model's files an engine loads."""
 
 import fnmatch
 from collections.abc import Collection, Mapping
@@ -15,7 +15,7 @@ _NOT_WEIGHTS = (
 
 
 def loaded_files(names: Collection[str], indexes: Mapping[str, object]) -> list[str]:
-    """One copy, in the engines' order of preference. A listed shard may be missing from `names`."""
+    """Lists the shards in the format that engines prefer. Some may be missing from `names`."""
     for index, suffix in zip((*INDEXES, None), (".safetensors", ".bin", ".pt"), strict=True):
         found = [
             name
@@ -29,16 +29,11 @@ def loaded_files(names: Collection[str], indexes: Mapping[str, object]) -> list[
         if isinstance(shards, dict) and shards and (found or suffix == ".safetensors"):
             listed = {str(name) for name in shards.values()}
             # An index left over from another sharding, or another format, names no file here.
-            if not listed.isdisjoint(names) or not any(
-                n.endswith((".safetensors", ".bin")) for n in names
-            ):
+            has_weights = any(name.endswith((".safetensors", ".bin")) for name in names)
+            if not listed.isdisjoint(names) or not has_weights:
                 return sorted(listed)
         if found:
-            return sorted(_one_copy(found))
+            # Skip a second copy: Mistral's `consolidated` files, or a variant like `model.fp16.*`.
+            plain = [n for n in found if not n.startswith("consolidated") and n.count(".") == 1]
+            return sorted(plain or found)
     return []
-
-
-def _one_copy(names: list[str]) -> list[str]:
-    """Mistral's repositories hold `consolidated` files beside the shards; others, a variant."""
-    plain = [n for n in names if not n.startswith("consolidated") and n.count(".") == 1]
-    return plain or names

@@ -126,8 +126,8 @@ def test_mig_slice_has_its_own_memory_and_its_cards_capability(machine):
         (["L4", "L4"], " 1, 0,", None),
         (["L4", "L4"], "0,-1", None),
         (["L4", replace(sim.CARDS["L4"], total_mib=24570, torch_total_gib=23.5)], "1", None),
-        (["L4", "L4"], "all", "form"),
-        (["L4", "L4"], "0 1", "form"),
+        (["L4", "L4"], "all", "neither a number nor a UUID"),
+        (["L4", "L4"], "0 1", "neither a number nor a UUID"),
         (["L4", "L4"], "GPU-f00", "matched"),
         (["L4", "L4"], "0,{1}", "mixes"),
         (["T4", "H100"], None, "PCI_BUS_ID"),
@@ -465,7 +465,7 @@ def test_guess_about_amd_cards_is_called_one(no_nvidia, root):
     for name, value in (("HIP_VISIBLE_DEVICES", ""), ("GPU_DEVICE_ORDINAL", "1")):
         assert gpus.uncertain(gpus.installed(), {name: value})
     amd_card(root, 3, gib=1, target=100306)
-    assert "processor's graphics" in gpus.uncertain(gpus.installed(), {})
+    assert "integrated graphics" in gpus.uncertain(gpus.installed(), {})
     assert not gpus.uncertain(gpus.installed(), {"ROCR_VISIBLE_DEVICES": "GPU-0100000000000000"})
 
 

@@ -201,7 +201,7 @@ def test_dead_mount_gives_no_estimate_and_no_hang(qwen, monkeypatch):
     os.mkfifo(qwen / "config.json")
     monkeypatch.setattr("pathlib.Path.is_file", lambda path: path.exists())
     plan = autolaunch.plan(["vllm", "serve", qwen], gpu="L4")
-    assert plan.fits is None and "did not answer" in plan.notes[0]
+    assert plan.fits is None and "could not be read within" in plan.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_dead_mount_gives_no_estimate_and_no_hang(qwen, monkeypatch):
     [
         ("{", "not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
-        ("[]", "no object"),
+        ("[]", "not a JSON object"),
         (json.dumps(QWEN | {"num_hidden_layers": 10**9}), "layers"),
         (json.dumps(QWEN | {"hidden_size": "big"}), "hidden_size"),
         (json.dumps(QWEN | {"layer_types": ["novel_attention"]}), "novel_attention"),
@@ -285,7 +285,7 @@ def test_spellings_of_a_card(spelling, count, total):
 
 
 @pytest.mark.parametrize(
-    ("spelling", "said"), [("A100", "several sizes"), ("Z9", "no card"), ("0xL4", "0xL4")]
+    ("spelling", "said"), [("A100", "several sizes"), ("Z9", "not a known GPU"), ("0xL4", "0xL4")]
 )
 def test_card_that_is_unknown_or_ambiguous(spelling, said):
     done = cli("plan", "--weights", "1G", "--gpu", spelling)
