@@ -1,4 +1,4 @@
-"""Questions that may never be answered: to a dead mount, a wedged driver or another program."""
+"""Runs calls that can hang: on a dead mount, a stuck driver or another program."""
 
 import concurrent.futures
 import json
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> concurrent.futures.Future[T]:
-    """Unlike an executor's thread, this one does not hold up our exit when it is stuck."""
+    """Runs the work in a daemon thread, which cannot delay our exit as an executor's would."""
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
 
     def run() -> None:
@@ -32,7 +32,7 @@ def within(timeout_s: float, work: Callable[[], T]) -> T:
 
 
 def program(argv: Sequence[str], env: Mapping[str, str], timeout_s: float, stdin: str = "") -> Any:
-    """The JSON on the last line that a program prints, or None."""
+    """Runs a program, and returns the JSON on its last line of output, or None if it fails."""
     try:
         return json.loads((output(argv, env, timeout_s, stdin) or "").splitlines()[-1])
     except (ValueError, IndexError):
@@ -42,12 +42,12 @@ def program(argv: Sequence[str], env: Mapping[str, str], timeout_s: float, stdin
 def output(
     argv: Sequence[str], env: Mapping[str, str], timeout_s: float, stdin: str = ""
 ) -> str | None:
-    """What a program prints, or None if it fails."""
-    import sh  # a third of the time that `plan` takes, which seldom gets here
+    """Runs a program, and returns its standard output, or None if it fails."""
+    import sh  # imported late: it would add a third to the time that `plan` takes
 
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # fork() beside threads, then exec
+            warnings.simplefilter("ignore", DeprecationWarning)  # fork() with threads; exec follows
             paths = env["PATH"].split(":") if "PATH" in env else None
             printed = sh.Command(argv[0], paths)(
                 *argv[1:], _env=dict(env), _in=stdin or "\n", _timeout=timeout_s, _tty_out=False

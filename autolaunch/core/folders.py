@@ -1,15 +1,15 @@
-"""Where this package is, and where the user's files of it belong."""
+"""Locates this package, its profiles, and the user's folders for config, data and state."""
 
 import os
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
 IMPORT_ROOT = str(PACKAGE.parent)
-"""Where another interpreter finds this package."""
+"""A child interpreter needs this folder on its path to import the package."""
 # The shipped profiles are inside the package in a wheel, and beside it in a checkout.
 _IN_WHEEL = PACKAGE / "profiles/shipped"
 PROFILES = _IN_WHEEL if _IN_WHEEL.is_dir() else PACKAGE.parent / "profiles"
-_USUAL = {"CONFIG": "~/.config", "DATA": "~/.local/share", "STATE": "~/.local/state"}
+_XDG_DEFAULTS = {"CONFIG": "~/.config", "DATA": "~/.local/share", "STATE": "~/.local/state"}
 
 
 def engine_names() -> list[str]:
@@ -18,10 +18,10 @@ def engine_names() -> list[str]:
 
 
 def named(kind: str) -> Path | None:
-    """By XDG_*_HOME. As its specification asks, a relative path counts for nothing."""
+    """Returns our folder in XDG_<kind>_HOME. The XDG specification ignores a relative path."""
     home = os.environ.get(f"XDG_{kind}_HOME", "")
     return Path(home, "autolaunch") if os.path.isabs(home) else None
 
 
 def users(kind: str) -> Path:
-    return named(kind) or Path(os.path.expanduser(_USUAL[kind]), "autolaunch")
+    return named(kind) or Path(os.path.expanduser(_XDG_DEFAULTS[kind]), "autolaunch")

@@ -1,4 +1,4 @@
-"""Finds secrets by their surroundings, in a word of a command or in a line of a log."""
+"""Finds secrets from the text around them, in a word of a command or in a line of a log."""
 
 import re
 from collections.abc import Iterator
@@ -17,17 +17,17 @@ _STRING = re.compile(rf"""\\"[^"]{{0,2000}}\\"|{QUOTED}""")
 _LIST = re.compile(r"\[[^\]]{0,4000}\]")
 _NUMBER = re.compile(r"-?\d[\d.]{0,100}")
 _PLAIN = re.compile(r"""[^\s&|;,"'#]{1,4000}""")
-_SHAPED = re.compile(
+_KNOWN_PREFIX = re.compile(
     r"\bBearer (?P<BEARER_TOKEN>[\w.~+/=-]{6,4000})|\b(?P<HF_TOKEN>hf_[^\W_]{20,200})"
 )
 
 _FLAG = re.compile(r"""(?<![\w-])--(\w[\w.-]{0,100})(?=\s|["'],)""")
-# After a space as on a command line, or after a comma as in Python's list of arguments.
+# An argument follows a space on a command line, and a comma in a Python list of arguments.
 _NEXT_ARGUMENT = re.compile(
     rf"""\s{{1,3}}({QUOTED}|[^\s,;|)'"-][^\s,;|)'"]{{0,2000}})"""
     r"""|["'], ?["']([^'"-][^'"]{0,2000})"""
 )
-_PROSE = ("is", "was", "to", "and", "or", "with", "must", "has", "requires")
+_ORDINARY_WORDS = ("is", "was", "to", "and", "or", "with", "must", "has", "requires")
 _LABELLED = re.compile(
     r"""(?ix)
     (?:
@@ -54,27 +54,27 @@ class Found(NamedTuple):
 
 
 def in_word(word: str) -> Iterator[Found]:
-    """Each is exactly the secret, so a variable can take its place."""
+    """Yields spans that cover exactly the secret, so that a variable can replace it."""
     yield from _in_addresses(word)
     for name in _NAME.finditer(word):
         yield from _after_name(word, name)
-    yield from _by_shape(word)
+    yield from _by_prefix(word)
 
 
 def in_line(line: str) -> Iterator[Found]:
-    """These may overlap, and may take in more than the secret."""
+    """Yields spans that may overlap, and may cover more than the secret."""
     yield from _in_addresses(line)
     for name in _NAME.finditer(line):
         if not _PYTHON_ARGUMENT.match(line, name.start()):
             yield from _after_name(line, name)
-    yield from _by_shape(line)
+    yield from _by_prefix(line)
     yield from _after_flags(line)
     yield from (Found("SECRET", *match.span(1)) for match in _LABELLED.finditer(line))
     yield from (Found("API_KEY", *match.span()) for match in _OPENAI_KEY.finditer(line))
 
 
 def _in_addresses(text: str) -> Iterator[Found]:
-    """A password may hold `@` and `/`, so it runs to the last `@` of the address."""
+    """A password may contain `@` and `/`, so it runs to the last `@` of the address."""
     for match in _ADDRESS.finditer(text):
         credentials, _, host = match[0].rpartition("@")
         is_path = _HOST.match(credentials) or (
@@ -85,7 +85,7 @@ def _in_addresses(text: str) -> Iterator[Found]:
 
 
 def _after_name(text: str, match: re.Match[str]) -> Iterator[Found]:
-    """In JSON, in a URL's query, or in `NAME=value`."""
+    """Finds the secret that follows its name in JSON, in a URL's query or in `NAME=value`."""
     name, at = match[1], match.end()
     if not secret_names.may_be_secret(name):
         return
@@ -107,8 +107,8 @@ def _unquoted(string: re.Match[str]) -> tuple[int, int]:
     return string.start() + width, string.end() - width
 
 
-def _by_shape(text: str) -> Iterator[Found]:
-    for match in _SHAPED.finditer(text):
+def _by_prefix(text: str) -> Iterator[Found]:
+    for match in _KNOWN_PREFIX.finditer(text):
         name = str(match.lastgroup)
         yield Found(name, *match.span(name))
 
@@ -119,7 +119,8 @@ def _after_flags(line: str) -> Iterator[Found]:
         name, at = flag[1], flag.end()
         while argument := _NEXT_ARGUMENT.match(line, at):
             start, at = argument.span(argument.lastindex or 0)
-            if line[start:at] in _PROSE or not secret_names.is_secret(name, line[start:at]):
+            value = line[start:at]
+            if value in _ORDINARY_WORDS or not secret_names.is_secret(name, value):
                 break
             yield Found(name, start, at)
             # A flag inside a word gets a search of its own, and two would make this quadratic.

@@ -1,4 +1,4 @@
-"""Makes text from users, models and logs safe to print or store: no secrets, no control codes."""
+"""Removes secrets and control characters from text before it is printed or stored."""
 
 import json
 import re
@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 from autolaunch.core import secret_search
 
 MASK = "***"
-# A printed command has these in place of its secrets.
+# A command that we print has shell variables in place of its secrets. They are not masked.
 _VARIABLE = re.compile(r"""\[?["']{0,2}"\$[A-Z0-9_]{1,200}["]""")
-_SHORTEST_PART = 6
+_MIN_PART_LENGTH = 6
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def mask(text: str, secrets: Iterable[str] = ()) -> str:
-    """Hides the given secrets wherever they stand, and others that their surroundings give away."""
+    """Masks the given secrets everywhere, and any others that the text around them reveals."""
     spans = [
         (found.start, found.end)
         for found in secret_search.in_line(text)
@@ -37,13 +37,13 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """An error may repeat it escaped or decoded, or only the end of `user:password`."""
+    """An error may quote a secret escaped or decoded, or quote only the end of `user:password`."""
     yield from (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1])
     for part in (secret, secret.partition(":")[2], secret.removeprefix("Bearer ")):
-        if len(part) >= _SHORTEST_PART:
+        if len(part) >= _MIN_PART_LENGTH:
             yield from (part, urllib.parse.unquote(part))
 
 
 def printable(text: str) -> str:
-    """One line, on which nothing moves the cursor or poses as another line."""
+    """Escapes the characters that could move the cursor or start another line."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

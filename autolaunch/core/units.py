@@ -1,4 +1,4 @@
-"""Bytes inside, GiB only when printed."""
+"""Parses and prints sizes. Everywhere else in the code, a size is a number of bytes."""
 
 import re
 

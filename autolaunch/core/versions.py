@@ -1,4 +1,4 @@
-"""Engine versions, and the ranges that profiles state."""
+"""Parses engine versions, and compares them with the ranges in profiles."""
 
 import re
 
@@ -7,14 +7,14 @@ CONDITION = re.compile(r"(>=|<)(\d+(?:\.\d+)*)")
 
 
 def parse(text: str | None) -> Version | None:
-    """None also for the placeholders of an untagged build, such as 0.1.dev1 and 0.0.0."""
+    """Returns None for a missing version, or an untagged build's placeholder such as 0.1.dev1."""
     match = re.match(r"v?(\d{1,9}\.\d{1,9}(?:\.\d{1,9})?)", text or "")
     version = _padded(match[1]) if match else ()
     return version if version >= (0, 2) else None
 
 
 def within(version: Version | None, conditions: str) -> bool:
-    """Whether every `>=X` and `<Y` holds. An unknown version meets no condition."""
+    """Returns whether every `>=X` and `<Y` holds. An unknown version meets no condition."""
     return all(
         version is not None and (version >= _padded(bound)) == (operator == ">=")
         for operator, bound in CONDITION.findall(conditions)

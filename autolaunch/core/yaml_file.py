@@ -1,4 +1,4 @@
-"""Reads a user's YAML file, within limits that keep any parse of it quick."""
+"""Reads a user's YAML file, with limits on its size and depth that keep parsing fast."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,13 +12,13 @@ from autolaunch.core.failure import InputError
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 T = TypeVar("T")
 _TIMEOUT_S = 10
-_MOST_VALUES = 20_000
+_MAX_VALUES = 20_000
 _CHARACTERS_PER_VALUE = 100
-_DEEPEST = 50
+_MAX_DEPTH = 50
 
 
 class Wrong(Exception):
-    """The text goes on from the file's name."""
+    """A mistake in the file. The message is appended to the file's name."""
 
 
 def read(path: Path, largest_kib: int, parse: Callable[[bytes], T], error: type[InputError]) -> T:
@@ -29,12 +29,12 @@ def read(path: Path, largest_kib: int, parse: Callable[[bytes], T], error: type[
     try:
         if len(data := blocking.within(_TIMEOUT_S, content)) > largest_kib << 10:
             raise Wrong(f" is larger than {largest_kib:,} KiB")
-        _measure(data)
+        _check_limits(data)
         return parse(data)
     except OSError as failure:
-        problem = f" cannot be read: {failure.strerror or 'no answer'}"
+        problem = f" cannot be read: {failure.strerror or 'reading it timed out'}"
     except yaml.MarkedYAMLError as failure:
-        # Not the error's own text, which quotes the line, and the line may hold a key.
+        # PyYAML's own message quotes the line, which may contain an API key.
         line = failure.problem_mark.line + 1 if failure.problem_mark else 1
         problem = f", line {line}: not valid YAML: {failure.problem}"
     except yaml.reader.ReaderError as failure:
@@ -44,16 +44,16 @@ def read(path: Path, largest_kib: int, parse: Callable[[bytes], T], error: type[
     raise error(f"{path}{problem}")
 
 
-def _measure(data: bytes) -> None:
-    """A few lines of aliases can stand for gigabytes, or for a nesting that no stack holds."""
+def _check_limits(data: bytes) -> None:
+    """A few lines of aliases can expand to gigabytes, or nest deeply enough to crash a parser."""
     values = 0
-    anchored: dict[str | None, tuple[int, int]] = {}  # the values and the depth that each holds
-    anchors: list[tuple[str | None, int]] = []  # of each open collection, and the values before it
+    anchored: dict[str | None, tuple[int, int]] = {}  # each anchor's value count and depth
+    anchors: list[tuple[str | None, int]] = []  # each open collection, and the count at its start
     depths = [0]
     for event in yaml.parse(data, Loader):
         depth = 0
         if isinstance(event, yaml.CollectionStartEvent):
-            anchored[event.anchor] = (0, _DEEPEST + 1)  # until it ends, it would hold itself
+            anchored[event.anchor] = (0, _MAX_DEPTH + 1)  # an alias inside it is a cycle
             anchors.append((event.anchor, values))
             depths.append(0)
             values += 1
@@ -67,7 +67,7 @@ def _measure(data: bytes) -> None:
             anchored[event.anchor] = (1 + len(event.value) // _CHARACTERS_PER_VALUE, 0)
             values += anchored[event.anchor][0]
         depths[-1] = max(depths[-1], depth)
-        if len(anchors) + depth > _DEEPEST:
-            raise Wrong(f" is nested too deeply: {_DEEPEST} levels are the most")
-        if values > _MOST_VALUES:
-            raise Wrong(f" has more than {_MOST_VALUES:,} values, with its aliases written out")
+        if len(anchors) + depth > _MAX_DEPTH:
+            raise Wrong(f" is nested too deeply: the limit is {_MAX_DEPTH} levels")
+        if values > _MAX_VALUES:
+            raise Wrong(f" has more than {_MAX_VALUES:,} values once its aliases are expanded")

@@ -1,4 +1,4 @@
-"""What is known of each engine's words, read from the YAML under profiles/."""
+"""Loads the YAML profiles, which describe each engine's flags, defaults and log messages."""
 
 import functools
 import glob
@@ -15,14 +15,14 @@ from autolaunch.core.units import GIB
 from autolaunch.core.versions import Version
 from autolaunch.core.yaml_file import Loader
 
-_named: list[str] = []
+_selected_paths: list[str] = []
 
 
 @dataclass(frozen=True)
 class Flag:
     key: str
     names: Sequence[str] = ()
-    """Each a spelling, then the versions that have it: `--old-name <0.5.14`."""
+    """Each entry is a spelling, followed by the versions that have it: `--old-name <0.5.14`."""
     type: str = "text"
     least: int = 1
     write: Sequence[str] = ()
@@ -36,7 +36,7 @@ class Flag:
         return [name.split()[0] for name in self.names]
 
     def words(self, version: Version | None) -> list[str] | None:
-        """How this version spells the flag, or None if it may not have it."""
+        """Returns how this version spells the flag, or None if it may not have the flag."""
         for option in self.write or self.names:
             if versions.within(version, option):
                 return versions.CONDITION.sub("", option).split()
@@ -80,7 +80,7 @@ class Profile:
 
 @functools.cache
 def read(name: str) -> dict[str, Any]:
-    """A file under profiles/, without its ending, and what the user's own profiles add to it."""
+    """Returns profiles/<name>.yaml, merged with the user's own profiles."""
     data = _shipped(name)
     for one in _own_profiles():
         data = _merged(data, _own_part(name, one))
@@ -88,8 +88,8 @@ def read(name: str) -> dict[str, Any]:
 
 
 def use(paths: Sequence[str]) -> None:
-    """Names profiles of the user's own, and checks them. Call it before anything is read."""
-    _named[:] = paths
+    """Selects and validates the user's own profiles. Call it before any profile is read."""
+    _selected_paths[:] = paths
     for cached in (_own_profiles, read, engine):
         cached.cache_clear()
     _own_profiles()
@@ -99,7 +99,7 @@ engine_names = functools.cache(folders.engine_names)
 
 
 def likely_engines(argv: Sequence[str]) -> list[str]:
-    """Every engine, those that the command names first: the rest may then never be loaded."""
+    """Lists the engines that the command names first, so that the others need not be loaded."""
     line = " ".join(argv)
     return sorted(engine_names(), key=lambda name: name not in line)
 
@@ -117,8 +117,8 @@ def _shipped(name: str) -> dict[str, Any]:
 @functools.cache
 def _own_profiles() -> list[dict[str, Any]]:
     found = sorted(glob.glob(f"{glob.escape(str(folders.users('CONFIG')))}/profiles/*.y*ml"))
-    paths = [*found, *(_named or filter(None, os.environ.get("AUTOLAUNCH_PROFILE", "").split(":")))]
-    if not paths:
+    from_variable = filter(None, os.environ.get("AUTOLAUNCH_PROFILE", "").split(":"))
+    if not (paths := [*found, *(_selected_paths or from_variable)]):
         return []
     from autolaunch.profiles import own
 
@@ -138,7 +138,7 @@ def _own_part(name: str, own: Mapping[str, Any]) -> Any:
 
 
 def _merged(base: Any, own: Any) -> Any:
-    """The user's entries come first in a list, and so win; their other values replace ours."""
+    """The user's entries come first in a list, and so take priority. Other values replace ours."""
     if isinstance(base, dict) and isinstance(own, dict):
         return base | {key: _merged(base.get(key), value) for key, value in own.items()}
     return own + base if isinstance(base, list) and isinstance(own, list) else own

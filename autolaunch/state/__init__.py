@@ -1,6 +1,6 @@
-"""The state folder: remembered evidence, a bounded history, and a note of what runs.
+"""The state folder holds what earlier attempts showed, a history, and a list of running servers.
 
-Nothing here may stop a launch: a folder that is corrupt, full, read-only or hung costs a warning.
+It must never prevent a start. A folder that is corrupt, full, read-only or hung causes a warning.
 """
 
 import contextlib
@@ -14,9 +14,9 @@ from autolaunch.state import privacy
 
 FORMAT = 1
 MASKING = 2
-"""It is stored in each record. A record without it is the first release's, which masked less."""
+"""Each record stores this version of secret masking. The first release stored none."""
 TIMEOUT_S = 5
-_LARGEST_FILE_BYTES = 4 << 20
+_MAX_FILE_BYTES = 4 << 20
 
 
 class NewerFormat(ValueError):
@@ -24,7 +24,7 @@ class NewerFormat(ValueError):
 
 
 def write(path: Path, document: dict[str, Any]) -> None:
-    """A reader sees the old file or the new one, also after a crash or beside another writer."""
+    """Replaces the file atomically, so that a crash or another writer cannot leave half of it."""
     privacy.make_folders(path.parent.parent, path.parent)
     fd, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
     try:
@@ -39,24 +39,24 @@ def write(path: Path, document: dict[str, Any]) -> None:
 
 
 def parse(data: bytes) -> Any:
-    """Raises ValueError."""
+    """Parses strict JSON, and raises ValueError for anything else."""
     try:
         document = json.loads(data)
-        json.dumps(document, allow_nan=False)  # or `status --json` would pass a NaN on
+        json.dumps(document, allow_nan=False)  # `status --json` must not print a NaN
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     return document
 
 
 def read(path: Path) -> dict[str, Any]:
-    """Raises OSError, or ValueError for what is not a file of ours."""
+    """Raises OSError, or ValueError if autolaunch did not write the file."""
     with path.open("rb") as file:
-        data = file.read(_LARGEST_FILE_BYTES + 1)
-    if len(data) > _LARGEST_FILE_BYTES:
-        raise ValueError(f"it is larger than {_LARGEST_FILE_BYTES >> 20} MiB")
+        data = file.read(_MAX_FILE_BYTES + 1)
+    if len(data) > _MAX_FILE_BYTES:
+        raise ValueError(f"it is larger than {_MAX_FILE_BYTES >> 20} MiB")
     document = parse(data)
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
-        raise ValueError("it states no format")
+        raise ValueError("it has no format number")
     if document["format"] > FORMAT:
         raise NewerFormat(f"it has format {document['format']}, from a newer autolaunch")
     return document

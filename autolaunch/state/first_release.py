@@ -1,7 +1,7 @@
-"""What the first release knew of each engine: the keys of its flags, and its variables.
+"""Lists the flag keys and the variables of each engine that the first release knew.
 
-A record's `configuration` is a digest of the values of exactly these. The lists never change, so
-that a flag which a profile gains later does not hide the records that are already stored.
+A record's `configuration` is a digest of the values of exactly these names. The lists never change,
+so stored records still match after a profile gains a flag.
 """
 
 _NAMES = {
@@ -47,5 +47,5 @@ _NAMES = {
 
 
 def knew(engine: str, name: str) -> bool:
-    """An engine from a profile of the user's own is taken to have been known as it is."""
+    """Every name counts as known for an engine that the first release did not have."""
     return engine not in _NAMES or name in _NAMES[engine].split()

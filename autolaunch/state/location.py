@@ -1,4 +1,4 @@
-"""Which folder holds the state."""
+"""Chooses the folder that holds the state."""
 
 import contextlib
 import os
@@ -14,17 +14,17 @@ def folder(state_dir: str | None, download_dir: str | None = None) -> Path:
     # systemd joins several state directories with colons.
     if chosen := state_dir or os.environ.get("STATE_DIRECTORY", "").partition(":")[0]:
         return Path(chosen)
-    usual = folders.users("STATE")
+    default = folders.users("STATE")
     if not folders.named("STATE") and namespaces.inside():
         with contextlib.suppress(OSError):
-            return blocking.within(state.TIMEOUT_S, lambda: _lasting(usual, download_dir))
-    return usual
+            return blocking.within(state.TIMEOUT_S, lambda: _persistent(default, download_dir))
+    return default
 
 
-def _lasting(usual: Path, download_dir: str | None) -> Path:
-    """The first that the next container will find again."""
+def _persistent(default: Path, download_dir: str | None) -> Path:
+    """Returns the first candidate that is on a volume, and so outlives the container."""
     hub, *others = caches.every_cache(os.environ)
-    # Beside the hub's cache if that can be: its tools complain of strangers within it.
+    # Hugging Face's tools warn about unknown folders inside the cache, so its parent comes first.
     homes = [*([hub.parent] if hub.name == "hub" else []), hub, *others, download_dir]
-    choices = [usual, *(Path(home, ".autolaunch") for home in homes if home)]
-    return next(filter(namespaces.on_volume, choices), usual)
+    choices = [default, *(Path(home, ".autolaunch") for home in homes if home)]
+    return next(filter(namespaces.on_volume, choices), default)

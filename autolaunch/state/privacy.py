@@ -24,7 +24,7 @@ def opener(path: str, flags: int) -> int:
 
 
 def tighten(folder: Path) -> None:
-    """Closes what others can read. A folder that also holds the user's own files stays open."""
+    """Removes other users' access, except to a folder that also holds the user's own files."""
     paths = list(_contents(folder))
     with contextlib.suppress(OSError):
         if set(os.listdir(folder)) <= {*_HISTORY, *_SUBFOLDERS}:
@@ -42,7 +42,7 @@ def tighten(folder: Path) -> None:
 
 
 def unreadable(folder: Path) -> list[Path]:
-    """What this user may not read. A search by pattern would pass over it in silence."""
+    """Lists the paths that this user may not read, which a glob would skip silently."""
     found = []
     for path in (folder, *_contents(folder)):
         try:

@@ -331,10 +331,10 @@ def test_packing_again_leaves_a_running_server_its_release(build, rig, start, tm
 @pytest.mark.parametrize(
     ("name", "code", "said"),
     [
-        ("", 2, "left alone"),
-        ("autolaunch", 2, "left alone"),
+        ("", 2, "choose another folder"),
+        ("autolaunch", 2, "choose another folder"),
         ("autolaunch/below", 69, "Not a directory"),
-        ("a:b", 2, "leave out :"),
+        ("a:b", 2, "a path without :"),
         (ROOT / "autolaunch/inner", 2, "is copied into the build"),
     ],
     ids=range(5),

@@ -1,1 +1,1 @@
-"""Into an engine's unmodified image: the self-contained build, and the line that mounts it."""
+"""Runs autolaunch in an engine's unmodified image, by mounting a self-contained build."""

@@ -1,7 +1,7 @@
-"""Makes or renews a build's folder. inside.py has the layout.
+"""Creates or updates the folder of a self-contained build. inside.py describes its layout.
 
-Containers mount the folder itself and import from it for as long as they run. So a new release
-goes beside theirs, one rename switches to it, and theirs stays until none of them is left.
+Running containers keep importing from the mounted folder. So a new release is added beside the old
+one, a rename switches to it, and the old one is removed only when no container uses it.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from autolaunch.core.failure import Exit, UsageError
 from autolaunch.integrations.containers import inside, interpreter, packages
 from autolaunch.integrations.containers.interpreter import BuildError
 
-_MARK = ".autolaunch-build"
+_MARKER_FILE = ".autolaunch-build"
 _RELEASE = "release-"
 _START = (
     "from autolaunch.integrations.containers import inside; "
@@ -38,7 +38,7 @@ autolaunch_program=$0
 [ ! -L "$0" ] || autolaunch_program=$(readlink -f "$0")
 exec "${{autolaunch_program%/*}}/{release}/python" -c '{start}' "$@"
 """
-# The mount is read-only, and a copy has other times: so compiled now, and never checked again.
+# The mount is read-only and copying changes file times, so bytecode is compiled now, unchecked.
 _COMPILE = ("-m", "compileall", "-qq", "--invalidation-mode", "unchecked-hash")
 _IMPORT_ALL = """
 import importlib, pkgutil, ssl, autolaunch
@@ -50,10 +50,10 @@ for module in pkgutil.walk_packages(autolaunch.__path__, "autolaunch."):
 
 
 def pack(folder: Path) -> int:
-    """Returns the number of earlier releases that had to stay."""
+    """Builds a release, and returns how many earlier ones were kept because they are in use."""
     try:
-        _claim(folder)
-        with open(folder / _MARK, "a") as mark:
+        _prepare_folder(folder)
+        with open(folder / _MARKER_FILE, "a") as mark:
             fcntl.flock(mark, fcntl.LOCK_EX)
             os.fchmod(mark.fileno(), 0o644)  # or another user's `cp -R` fails on it
             release = Path(tempfile.mkdtemp(prefix=_RELEASE, dir=folder))
@@ -65,22 +65,22 @@ def pack(folder: Path) -> int:
             (release / inside.PROGRAM).replace(folder / inside.PROGRAM)
             earlier = [path.parent for path in folder.glob(f"{_RELEASE}*/{inside.IN_USE}")]
             return sum(not _remove(old) for old in earlier if old != release)
-    except shutil.Error as error:  # copytree's list of all that failed
+    except shutil.Error as error:  # copytree lists every file that failed
         raise BuildError(f"cannot build in {folder}: {error.args[0][0][2]}") from None
     except OSError as error:
         raise BuildError(f"cannot build in {folder}: {error}") from None
 
 
-def _claim(folder: Path) -> None:
+def _prepare_folder(folder: Path) -> None:
     if not {":", ";"}.isdisjoint(str(folder)):
-        raise UsageError(f"a mount or a library path cannot name {folder}: leave out : and ;")
+        raise UsageError(f"{folder} cannot be mounted: choose a path without : or ;")
     for source in (folders.PACKAGE, inside.release() or sysconfig.get_path("stdlib")):
         if folder.resolve().is_relative_to(Path(source).resolve()):
             raise UsageError(f"{folder} is inside {source}, which is copied into the build")
-    if (folder / _MARK).exists():
+    if (folder / _MARKER_FILE).exists():
         return
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
-        raise UsageError(f"{folder} is neither empty nor a build, so it is left alone")
+        raise UsageError(f"{folder} is neither empty nor an earlier build: choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     if folder.stat().st_uid == os.geteuid():
         folder.chmod(folder.stat().st_mode | 0o755)
@@ -93,7 +93,7 @@ def _fill(release: Path) -> None:
     else:
         modules = interpreter.copy(release)
         interpreter.copy_libraries(packages.copy(modules), release)
-        # What does not compile and matters is found by the imports.
+        # Compile errors are ignored here. The imports below find those that matter.
         subprocess.run([release / "python", *_COMPILE, modules], capture_output=True)
         tried = subprocess.run([release / "python", "-c", _IMPORT_ALL], capture_output=True)
         if tried.returncode:

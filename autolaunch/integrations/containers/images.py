@@ -1,4 +1,4 @@
-"""What a container would run: the image's entry point, and its arguments."""
+"""Finds the entry point and the default arguments of a container image."""
 
 import contextlib
 import json
@@ -28,9 +28,9 @@ class Start:
 
 
 def start(line: RunLine) -> Start | None:
-    """None where the image is neither official nor here. Nothing is pulled."""
-    if typed := line.values("--entrypoint"):
-        return Start(_typed_entry_point(typed[-1], line.name))
+    """Returns None if the image is neither official nor already pulled. It never pulls one."""
+    if given := line.values("--entrypoint"):
+        return Start(_given_entry_point(given[-1], line.name))
     if vllm := _VLLM.search(line.image):
         version = versions.parse(vllm[1])
         if versions.within(version, _VLLM_BEFORE_SERVE):
@@ -43,19 +43,19 @@ def start(line: RunLine) -> Start | None:
     return _inspect(line)
 
 
-def _typed_entry_point(typed: str, tool: str) -> list[str]:
-    if tool == "podman" and typed.startswith("["):
+def _given_entry_point(given: str, tool: str) -> list[str]:
+    if tool == "podman" and given.startswith("["):
         with contextlib.suppress(ValueError, RecursionError):
-            return _words(json.loads(typed))
-    return [typed] if typed else []
+            return _words(json.loads(given))
+    return [given] if given else []
 
 
 def _inspect(line: RunLine) -> Start | None:
     tool = []
     for word in line.tool:
         tool += [word, "-n"] if PurePath(word).name in ("sudo", "doas") else [word]  # no prompt
-    question = [*tool, "image", "inspect", "--format", "{{json .Config}}", line.image]
-    config = blocking.program(question, os.environ, _TIMEOUT_S)
+    argv = [*tool, "image", "inspect", "--format", "{{json .Config}}", line.image]
+    config = blocking.program(argv, os.environ, _TIMEOUT_S)
     if not isinstance(config, dict):
         return None
     return Start(_words(config.get("Entrypoint")), _words(config.get("Cmd")))

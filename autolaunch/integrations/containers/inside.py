@@ -1,4 +1,4 @@
-"""How a build starts. Its layout:
+"""Sets up a process that runs from a self-contained build. A build has this layout:
 
 autolaunch                 a script that names the current release
 release-*/python           a script that runs bin/python3 on the C library in lib/
@@ -14,20 +14,20 @@ from autolaunch.core import folders
 
 PROGRAM = "autolaunch"
 IN_USE = "in-use"
-"""A file in each release. Whoever runs from the release holds a shared lock on it."""
+"""Every process that runs from a release holds a shared lock on this file in it."""
 HELD_PRELOAD = "AUTOLAUNCH_HELD_LD_PRELOAD"
 
 
 def release() -> str | None:
-    """The release that this process runs from, if it runs from a build."""
+    """Returns the release folder that this process runs from, or None outside a build."""
     folder = os.path.abspath(sys.prefix)
     return folder if os.path.exists(os.path.join(folder, IN_USE)) else None
 
 
 def enter() -> None:
-    """Before the command line starts, in a build."""
+    """Locks the release, and restores LD_PRELOAD. A build calls this before anything else."""
     folder = os.path.abspath(sys.prefix)
-    with contextlib.suppress(OSError):  # a file system without locks: `pack` then removes nothing
+    with contextlib.suppress(OSError):  # without file locks, `pack` removes no release
         fcntl.flock(os.open(os.path.join(folder, IN_USE), os.O_RDONLY), fcntl.LOCK_SH)
     sys.executable = os.path.join(folder, "python")
     sys.argv[0] = os.path.join(os.path.dirname(folder), PROGRAM)

@@ -22,7 +22,7 @@ _UNUSED = shutil.ignore_patterns(
     *("test", "_test*", "idlelib", "turtle*", "tkinter", "_tkinter*", "ensurepip", "lib2to3"),
     *("distutils", "pydoc_data", "venv", "readline.*", "_curses*", "_dbm*", "_gdbm*", "nis.*"),
 )
-# Opened later, by NVML, by a name look-up or by a thread's exit. They must match the C library.
+# NVML, name look-ups and thread exits load these later. They must match the C library.
 _BESIDE_LIBC = (
     *("libpthread.so.0", "libdl.so.2", "librt.so.1", "libm.so.6", "libutil.so.1", "libgcc_s.so.1"),
     *("libresolv.so.2", "libnss_files.so.2", "libnss_dns.so.2", "libnss_compat.so.2"),
@@ -41,15 +41,15 @@ exec "${{0%/*}}/lib/ld.so" --library-path "${{0%/*}}/lib${{LD_LIBRARY_PATH:+:$LD
 
 
 class BuildError(InputError):
-    """This machine's Python cannot be made into a build."""
+    """This machine's Python cannot be copied into a build."""
 
     exit_code = Exit.ENVIRONMENT
 
 
 def copy(release: Path) -> Path:
-    """Makes `release/python`, and returns the one folder from which that imports."""
+    """Creates `release/python`, and returns the only folder that it imports from."""
     if platform.libc_ver()[0] != "glibc" or not shutil.which("ldd"):
-        raise BuildError("a build is made on Linux with glibc and ldd, and this system lacks one")
+        raise BuildError("`autolaunch pack` needs glibc and ldd: run it on a system that has both")
     source = Path(sysconfig.get_path("stdlib"))
     modules = release / sys.platlibdir / source.name
     shutil.copytree(source, modules, ignore=_UNUSED, ignore_dangling_symlinks=True)
@@ -64,16 +64,16 @@ def copy(release: Path) -> Path:
 
 
 def copy_libraries(extensions: Iterable[Path], release: Path) -> None:
-    """The shared libraries that the interpreter and these extension modules need."""
+    """Copies the shared libraries that the interpreter and these extension modules need."""
     env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     files = [Path(sys.executable).resolve(), *extensions]
     listing = subprocess.run(["ldd", *files], env=env, capture_output=True).stdout
     found: dict[str, Path] = {}
     for name, path in _LDD_LINE.findall(os.fsdecode(listing)):
-        # The loader is the one that is named by its path.
+        # The loader is the only library that ldd lists by its path.
         found.setdefault(name if name and "/" not in name else "ld.so", Path(path))
     if not {"libc.so.6", "ld.so"} <= found.keys():
-        raise BuildError(f"ldd names no C library for {sys.executable}: use another Python")
+        raise BuildError(f"ldd lists no C library for {sys.executable}: use another Python")
     for name in _BESIDE_LIBC:
         found.setdefault(name, found["libc.so.6"].with_name(name))
     for name, path in found.items():

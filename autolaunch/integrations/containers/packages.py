@@ -14,7 +14,7 @@ _ADVICE = "install autolaunch with pip, in a virtual environment, and pack from 
 
 
 def copy(modules: Path) -> list[Path]:
-    """Returns the extension modules among the originals."""
+    """Copies the packages into `modules`, and returns the source paths of their .so files."""
     ours = _distribution(_OURS)
     unwanted = shutil.ignore_patterns("__pycache__", "shipped")
     shutil.copytree(folders.PACKAGE, modules / "autolaunch", ignore=unwanted)
@@ -42,8 +42,8 @@ def _required(ours: metadata.Distribution) -> list[metadata.Distribution]:
     seen: set[tuple[str, str]] = set()
     pending = [(ours, "")]
     while pending:
-        needy, extra = pending.pop()
-        for needed in map(Requirement, needy.requires or ()):
+        dependent, extra = pending.pop()
+        for needed in map(Requirement, dependent.requires or ()):
             if needed.marker is None or needed.marker.evaluate({"extra": extra}):
                 library = _distribution(needed.name)
                 found[library.name] = library

@@ -1,4 +1,4 @@
-"""Reads a `docker run` or `podman run` line into its parts."""
+"""Parses a `docker run` or `podman run` command."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from autolaunch.engines.command_text import ASSIGNMENT
 
 TOOLS = ("docker", "podman")
 _BEFORE = ("sudo", "doas", "env")
-# From the --help of docker 29 and podman 4. Every other option takes a value.
+# These switches are from the --help of docker 29 and podman 4. Every other option takes a value.
 _GLOBAL_SWITCHES = {
     *("-D", "--debug", "--tls", "--tlsverify", "-r", "--remote", "--syslog", "--noout"),
     "--transient-store",
@@ -30,14 +30,14 @@ class Option:
     name: str
     value: str | None
     words: Sequence[str]
-    """As typed. Of `-itp 80:80`, the name is `-p`."""
+    """These are the words as given. For `-itp 80:80`, the name is `-p`."""
 
 
 @dataclass(frozen=True)
 class RunLine:
     name: str
     tool: Sequence[str]
-    """With its prefix and its global options: `sudo docker --context gpu`."""
+    """This includes any prefix and global options, as in `sudo docker --context gpu`."""
     verb: Sequence[str]
     options: Sequence[Option]
     image: str
@@ -48,7 +48,7 @@ class RunLine:
 
 
 def read(argv: Sequence[str]) -> RunLine | None:
-    """None for any other command, and for a container that is started elsewhere, as by ssh."""
+    """Returns None for any other command, or if the container starts on another host (ssh)."""
     at = next((i for i, word in enumerate(argv) if PurePath(word).name in TOOLS), None)
     if at is None or not all(map(_is_local, argv[:at], ["", *argv])):
         return None
@@ -59,8 +59,8 @@ def read(argv: Sequence[str]) -> RunLine | None:
     name, options = PurePath(argv[at]).name, list(_options(argv[start:], SWITCHES))
     rest = argv[start + sum(len(o.words) for o in options) :]
     rest = rest[list(rest[:1]) == ["--"] :]
-    if not rest or not _IMAGE.fullmatch(rest[0]):  # not quoted: it may be an option's secret
-        raise UsageError(f"no image follows the options of this {name} line")
+    if not rest or not _IMAGE.fullmatch(rest[0]):  # the word may be a secret, so hide it
+        raise UsageError(f"this {name} command names no image after its options")
     return RunLine(name, argv[:verb], argv[verb:start], options, rest[0], rest[1:])
 
 
@@ -81,7 +81,7 @@ def _options(words: Sequence[str], switches: set[str]) -> Iterator[Option]:
                 letters = letters[1:]
             name, joined, value = f"-{letters[0]}", letters[1:], letters[1:].removeprefix("=")
         following = words[at + 1] if at + 1 < len(words) else "--"
-        # A switch newer than our list gives itself away when an option follows it.
+        # An unknown option that another option follows must be a switch newer than our list.
         if not joined and name not in switches and not re.match(r"-\D", following):
             option = Option(name, following, words[at : at + 2])
         else:

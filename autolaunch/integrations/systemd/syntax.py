@@ -1,4 +1,4 @@
-"""Values as a unit file spells them. Each kind of setting has rules of its own."""
+"""Quotes values for a systemd unit file. Each kind of setting has its own rules."""
 
 import os
 import re
@@ -8,11 +8,11 @@ from autolaunch.core import text
 from autolaunch.core.failure import UsageError
 
 Word = Sequence[tuple[str, str | None]]
-"""Its parts: each some text, and the variable that is written in its place, if any."""
+"""Each part of a word is some text, and the variable that replaces it, if there is one."""
 
 
 def argument(word: str | Word) -> str:
-    """One word of a command line, after the program."""
+    """Quotes one argument of a command line."""
     parts = [(word, None)] if isinstance(word, str) else word
     return _quoted(
         "".join(f"${{{name}}}" if name else part.replace("$", "$$") for part, name in parts)
@@ -33,8 +33,8 @@ def assignment(name: str, value: str) -> str:
 
 def folder(path: str) -> str:
     if text.printable(path) != path:
-        raise UsageError(f"a unit cannot name the folder {path}: run this from another one")
-    # There are no quotes here, so a last space would be stripped and a backslash join two lines.
+        raise UsageError(f"systemd cannot use the folder {path}: run this from another folder")
+    # This setting cannot be quoted: a final space would be stripped, a final backslash join lines.
     return path.replace("%", "%%") + "/" * path.endswith((" ", "\\"))
 
 
