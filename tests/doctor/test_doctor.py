@@ -137,7 +137,7 @@ def test_sound_command_has_nothing_to_say_and_starts_no_process(machine, monkeyp
     made = machine()
     install_torch(made, "12.8")
     job = job_on(made)
-    monkeypatch.setattr(cuda.ask, "program", None)
+    monkeypatch.setattr(cuda.blocking, "program", None)
     assert checks.quick(job) == []
 
 
