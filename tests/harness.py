@@ -17,9 +17,13 @@ AUTOLAUNCH = [sys.executable, "-m", "autolaunch"]
 
 
 def shared(name):
+    """CI has the published data beside the clone, so its absence there is a failure."""
     path = ROOT.parent / "shared" / name
     if not path.exists():
-        pytest.skip(f"../shared/{name} is absent", allow_module_level=True)
+        reason = f"the published data ../shared/{name} is absent"
+        if os.environ.get("CI") == "true":
+            pytest.fail(reason)
+        pytest.skip(reason, allow_module_level=True)
     return path
 
 

@@ -34,10 +34,12 @@ def test_vllm_context_above_the_model_is_read_from_its_error(supervise):
 
 
 def test_vllm_context_too_long_for_the_pool(supervise):
-    run = supervise(vllm("--kv-cache-memory-bytes", "64M"), "--no-preflight", "--probe", "full")
+    # 16 MiB hold five blocks of 128 tokens, and vLLM keeps one. A CPU fills so few in seconds.
+    options = ["--no-preflight", "--min-context", "256", "--probe", "full"]
+    run = supervise(vllm("--kv-cache-memory-bytes", "16M"), *options)
     ready = run.ready(START_S)
-    assert ready["check"] == "full" or "probe did not finish" in run.said
-    assert (run.causes, ready["attempt"], ready["context"]) == (["context_exceeds_kv"], 2, 2688)
+    assert ready["check"] == "full"
+    assert (run.causes, ready["attempt"], ready["context"]) == (["context_exceeds_kv"], 2, 512)
     assert "Paris" in completes(ready)
     assert run.stop(signal.SIGKILL) == -9
 
