@@ -1,14 +1,21 @@
-"""Supervises an LLM engine until it serves.
+"""Starts vLLM, SGLang, TensorRT-LLM or llama.cpp, and repairs its settings until it serves.
 
 The names in `__all__` are the whole Python interface; every submodule is private. Nothing is
 imported until it is used, since the keeper and the signal handlers must be there quickly.
+
+A command is a list of words, or a string that is split as a shell would split it. The options are
+those of the command line, and take the same text or a Python value: `min_context="8k"`,
+`pin=["max-model-len"]`, `profile=Path("own.yaml")`. Wrong usage raises `ValueError`.
 """
 
 from __future__ import annotations
 
+import contextlib
+import os
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
     from typing import Any
 
     from autolaunch.api.plan import Preview
@@ -16,42 +23,96 @@ if TYPE_CHECKING:
     from autolaunch.core.failure import LaunchError
     from autolaunch.diagnosis import Diagnosis
 
+    Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
 __all__ = ["LaunchError", "diagnose", "plan", "serve"]
 
 
-def diagnose(log: str | bytes, *, engine: str | None = None) -> Diagnosis:
-    """The cause of the last launch's failure in an engine's output, or the cause `none`."""
+def diagnose(
+    log: str | bytes | os.PathLike[str], *, engine: str | None = None, profile: Paths | None = None
+) -> Diagnosis:
+    """Names the cause of the last failure in an engine's output. A `str` is never a file's name."""
     from autolaunch import diagnosis
 
-    data = log.encode(errors="replace") if isinstance(log, str) else log
-    step = diagnosis.CHUNK_BYTES
-    return diagnosis.diagnose((data[at : at + step] for at in range(0, len(data), step)), engine)
+    if isinstance(log, os.PathLike):
+        from autolaunch.cli.diagnose import read_chunks
+
+        chunks = read_chunks(os.path.abspath(log))
+    else:
+        data = log.encode(errors="replace") if isinstance(log, str) else log
+        step = diagnosis.CHUNK_BYTES
+        chunks = (data[at : at + step] for at in range(0, len(data), step))
+    with _using(profile):
+        return diagnosis.diagnose(chunks, engine)
 
 
 def plan(
     command: Sequence[str] | str,
     *,
     gpu: str | None = None,
-    request_tokens: int = 2048,
+    request_tokens: int | str = 2048,
+    weights: int | str | None = None,
+    profile: Paths | None = None,
     **options: Any,
 ) -> Preview:
-    """The first launch, worked out and not made. Its attributes are the fields of `plan --json`."""
-    import os
+    """Works out the first attempt without making it. The result has the fields of `plan --json`."""
+    from autolaunch.api.plan import REQUEST_TOKENS, preview
+    from autolaunch.core.options import from_keywords, read, size_or_0, tokens_or_0
 
-    from autolaunch.api.plan import preview
-    from autolaunch.core.options import Options
+    length = read("request_tokens", request_tokens, tokens_or_0) or REQUEST_TOKENS
+    chosen, weights_bytes = from_keywords(options), read("weights", weights, size_or_0)
+    with _using(profile):
+        return preview(_words(command), os.environ, chosen, gpu, length, weights_bytes)
 
-    return preview(command, os.environ, Options(**options), gpu, request_tokens)
 
-
-def serve(command: Sequence[str] | str, **options: Any) -> Server:
-    """Start and repair the engine, and return once it is verified; else raise `LaunchError`.
-
-    The options are those of the command line: `min_context=8192`, `pin=["max-model-len"]`.
-    """
+def serve(command: Sequence[str] | str, *, profile: Paths | None = None, **options: Any) -> Server:
+    """Starts and repairs the engine, and returns once it is ready, or raises `LaunchError`."""
     from autolaunch.api.serve import Server
+    from autolaunch.core.options import from_keywords
 
-    return Server(command, **options)
+    with contextlib.ExitStack() as held:
+        held.enter_context(_using(profile, is_server=True))
+        return Server(_words(command), from_keywords(options), held)
+
+
+def _words(command: Sequence[str] | str) -> Sequence[str]:
+    from autolaunch.core import shell_words
+
+    return shell_words.split(command) if isinstance(command, str) else command
+
+
+_calls: list[tuple[list[str], bool]] = []
+"""For each call in progress, its profiles and whether it is a server's."""
+
+
+@contextlib.contextmanager
+def _using(profile: Paths | None, is_server: bool = False) -> Iterator[None]:
+    """Profiles are loaded for the whole process. They are a server's until it ends,
+    except while `plan` or `diagnose` runs with others.
+    """
+    from autolaunch import profiles
+    from autolaunch.core.failure import UsageError
+    from autolaunch.core.options import read
+    from autolaunch.diagnosis import rules
+
+    def switch(old: list[str], new: list[str]) -> None:
+        if old != new:
+            rules.index.cache_clear()
+            profiles.use(new)
+
+    given = [profile] if isinstance(profile, str | os.PathLike) else profile or []
+    paths = read("profile", given, lambda each: [os.path.abspath(one) for one in each])
+    others = list(_calls)
+    if any(theirs != paths and (is_server or not serves) for theirs, serves in others):
+        raise UsageError("servers or calls that run at the same time must have the same profile=")
+    _calls.append((paths, is_server))
+    try:
+        switch(others[-1][0] if others else [], paths)
+        yield
+    finally:
+        _calls.remove((paths, is_server))
+        with contextlib.suppress(UsageError):  # The next call that needs those profiles says so.
+            switch(paths, _calls[-1][0] if _calls else [])
 
 
 def __getattr__(name: str) -> Any:

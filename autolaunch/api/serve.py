@@ -6,8 +6,8 @@ import os
 import signal
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from types import TracebackType
-from typing import Any
 
 from autolaunch.core import blocking
 from autolaunch.core.failure import ConfigError, Exit, LaunchError
@@ -27,16 +27,23 @@ class Server:
     context: int | None
     """The longest request, in tokens, if the engine tells."""
 
-    def __init__(self, command: Sequence[str] | str, **options: Any) -> None:
+    def __init__(self, command: Sequence[str], options: Options, held: ExitStack) -> None:
+        """What is in `held` is released when the supervisor ends."""
         try:
-            job = Job(command, notify.without_variables(os.environ), Options(**options))
+            job = Job(command, notify.without_variables(os.environ), options)
         except ConfigError as error:
             raise LaunchError(str(error), "bad_arguments", Exit.CANNOT) from None
         self._owner = os.getpid()
         self._control = Control()
         self._decided = threading.Event()
         self._refusal: LaunchError | None = None
-        self._ended = blocking.in_background(lambda: supervise(job, self._control, [self._listen]))
+        held = held.pop_all()
+
+        def run() -> int:
+            with held:
+                return supervise(job, self._control, [self._listen])
+
+        self._ended = blocking.in_background(run)
         atexit.register(self._end)
         self._ended.add_done_callback(self._finished)
         try:

@@ -15,13 +15,16 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "diagnose",
         "autolaunch diagnose [--engine NAME] [--json] LOG",
-        "Read an engine's output, and name the cause of its last attempt's failure.",
+        "Name the cause of the last failure in the saved output of vLLM, SGLang,\n"
+        "TensorRT-LLM or llama.cpp, and say what to do. The engine need not have run\n"
+        "under autolaunch. The exit code is 0 whatever the cause.\n\n"
+        "  docker logs my-vllm 2>&1 | autolaunch diagnose -",
     )
     arguments.add_options(["engine"])
     arguments.add_argument("--json", action="store_true", help="print JSON")
-    arguments.add_argument("log", metavar="LOG", help="a file, or - for standard input")
+    arguments.add_argument("log", metavar="LOG", help="the log file, or - for standard input")
     parsed = arguments.parse(words)
-    found = diagnosis.diagnose(_chunks(parsed.log), parser.value(parsed, "engine", str))
+    found = diagnosis.diagnose(read_chunks(parsed.log), parser.value(parsed, "engine", str))
     if parsed.json:
         output.show_json(dataclasses.asdict(found))
     else:
@@ -31,7 +34,7 @@ def main(words: Sequence[str]) -> int:
     return Exit.OK
 
 
-def _chunks(path: str) -> Iterator[bytes]:
+def read_chunks(path: str) -> Iterator[bytes]:
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             chunk = file.read(diagnosis.CHUNK_BYTES)

@@ -11,13 +11,16 @@ from autolaunch.doctor import examination, views
 def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "doctor",
-        "autolaunch doctor [--json] [--bundle FILE] [--checksums] [OPTIONS] [[--] COMMAND...]",
-        "Check this machine, and the engine and model of COMMAND. Exits 1 on a fault.",
+        "autolaunch doctor [OPTIONS] [[--] COMMAND...]",
+        "Check the GPUs, the driver and shared memory. With a vLLM, SGLang, TensorRT-LLM\n"
+        "or llama.cpp command, also check that engine and its model's files. No server\n"
+        "is started. The exit code is 1 if there is a fault.\n\n"
+        "  autolaunch doctor vllm serve Qwen/Qwen3-8B",
     )
     arguments.add_argument("--json", action="store_true", help="print JSON")
-    arguments.add_argument("--bundle", metavar="FILE", help="write a .tar.gz for a bug report")
+    arguments.add_argument("--bundle", metavar="FILE", help="also write a .tar.gz for a bug report")
     arguments.add_argument(
-        "--checksums", action="store_true", help="read every weight file, and verify it"
+        "--checksums", action="store_true", help="verify the checksum of every weight file"
     )
     arguments.add_options(["engine", "engine_version", "state_dir", "ignore"])
     parsed, command = arguments.parse_with_command(words)

@@ -11,9 +11,11 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "forget",
         "autolaunch forget [--state-dir DIR] (--all | [--] COMMAND...)",
-        "Drop what is remembered of a command, on every setup. The history stays.",
+        "autolaunch remembers which settings failed and which worked for each engine\n"
+        "command. This drops those of COMMAND, so that its next start is planned afresh.\n"
+        "Write COMMAND exactly as it was started. The history is kept.",
     )
-    arguments.add_argument("--all", action="store_true", help="of every command")
+    arguments.add_argument("--all", action="store_true", help="forget every command")
     arguments.add_options(["state_dir"])
     parsed, command = arguments.parse_with_command(words)
     if parsed.all == bool(command):

@@ -15,13 +15,15 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "pack",
         "autolaunch pack [DIR]",
-        "Build a self-contained autolaunch, to mount or copy into an engine's image.",
+        "Build a self-contained copy of autolaunch, to mount or copy into an image of\n"
+        "vLLM, SGLang, TensorRT-LLM or llama.cpp. If you then put autolaunch before your\n"
+        "`docker run` command, it prints that command with the copy mounted.",
     )
     arguments.add_argument(
         "folder",
         nargs="?",
         metavar="DIR",
-        help="a new or empty folder, or an earlier build (~/.local/share/autolaunch/container)",
+        help="an empty folder or an earlier copy (default ~/.local/share/autolaunch/container)",
     )
     parsed = arguments.parse(words)
     if parsed.profile:

@@ -2,65 +2,53 @@
 
 import argparse
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from autolaunch import profiles
-from autolaunch.core import text, units
+from autolaunch.cli import output
+from autolaunch.core import own_errors, text
 from autolaunch.core.failure import UsageError
-from autolaunch.core.options import PROBES, REMEDIES, REPEATABLE, Options, flag
+from autolaunch.core.options import READERS, Options, Reader, flag, read
 
-
-def tokens(text: str) -> int:
-    match = re.fullmatch(r"(\d+)(k|Ki?)?", text.strip().replace(",", "").replace("_", ""))
-    if not match:
-        raise ValueError("a number of tokens, such as 8192 or 32K")
-    return int(match[1]) * {None: 1, "k": 1000}.get(match[2], 1024)
-
-
-def _switch(text: str) -> bool:
-    words = {"1": True, "true": True, "yes": True, "on": True}
-    words |= {"0": False, "false": False, "no": False, "off": False}
-    if text.lower() not in words:
-        raise ValueError("1 or 0")
-    return words[text.lower()]
-
-
-def _number(kind: Callable[[str], float], wanted: str) -> Callable[[str], float]:
-    def convert(text: str) -> float:
-        try:
-            return kind(text)
-        except ValueError:
-            raise ValueError(wanted) from None
-
-    return convert
-
-
-_whole, _seconds = _number(int, "a whole number"), _number(float, "a number of seconds")
-_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str]] = {
-    "min_context": ("N", tokens, "never serve a shorter context"),
-    "min_concurrency": ("N", _whole, "the pool holds N requests at full length (1)"),
-    "pin": ("FLAG", str, "never change this engine flag, as in --pin max-model-len"),
-    "memory": ("SIZE", units.parse, "per GPU, the most that this server may take"),
-    "reserve": ("SIZE", units.parse, "per GPU, what it must leave free"),
-    "allow": ("REMEDY", str, f"permit one of {', '.join(REMEDIES)}"),
-    "max_attempts": ("N", _whole, "launches per start (6)"),
-    "max_restarts": ("N", _whole, "restarts of a verified server in any hour (5)"),
-    "no_preflight": ("", _switch, "the first launch is the command as typed"),
-    "observe": ("", _switch, "never change, refuse or stop the command; say what would be done"),
-    "ignore": ("CHECK", str, "this check of `autolaunch doctor` only warns"),
-    "stall_timeout": ("S", _seconds, "no progress for this long is a hang (600)"),
-    "stop_timeout": ("S", _seconds, "from SIGTERM to SIGKILL (30)"),
-    "wait_for_gpu": ("S", _seconds, "how long to wait for memory that others hold (0)"),
-    "probe": ("MODE", str, f"how a server is verified: {', '.join(PROBES)}"),
-    "status_port": ("[HOST:]PORT", str, "serve /live, /ready and /metrics"),
-    "once": ("", _switch, "start, verify, stop and exit 0"),
-    "engine": ("NAME", str, "the engine, where the command does not show it"),
-    "engine_version": ("V", str, "its version, where it cannot be read"),
-    "events": ("FILE", str, "append each decision to FILE, as JSON Lines"),
-    "state_dir": ("DIR", str, "where settings and history are remembered"),
-    "termination_log": ("FILE", str, "why it ended, for Kubernetes (/dev/termination-log)"),
+# By the heading in --help. An option's name is followed by its placeholder, unless it is a switch.
+_GROUPS = {
+    "limits on what autolaunch may change": {
+        "min_context N": "never serve a shorter context, such as 8192 or 32K",
+        "min_concurrency N": "the KV cache must hold N requests of the full context (default 1)",
+        "pin FLAG": "never change this engine flag, such as max-model-len",
+        "memory SIZE": "use at most this much of each GPU, such as 20GiB",
+        "reserve SIZE": "leave this much of each GPU free",
+        "allow REMEDY": "also permit fp8-kv, fp8-weights, more-memory (a higher memory fraction "
+        "than you set) or fewer-media (fewer images in a prompt)",
+        "no_preflight": "make the first attempt as given, even if it is expected to fail",
+        "observe": "run the command as given, and only say what autolaunch would have done",
+        "ignore CHECK": "only warn if this check of `autolaunch doctor` fails, such as shm",
+    },
+    "starting and stopping": {
+        "max_attempts N": "try at most N times to start the engine (default 6)",
+        "max_restarts N": "restart a failed server at most N times in an hour (default 5)",
+        "stall_timeout S": "call it a hang after S seconds without progress (default 600)",
+        "stop_timeout S": "give the engine S seconds between SIGTERM and SIGKILL (default 30, or "
+        "its own drain time)",
+        "wait_for_gpu S": "wait up to S seconds for another process to free GPU memory",
+        "probe MODE": "how a new server is tested: health (its health endpoint), request (a short "
+        "prompt, the default on a CPU), prefill (a full prefill batch, the default on a GPU) or "
+        "full (prompts that fill the KV cache)",
+        "once": "start and test the server, remember its settings, and stop it",
+    },
+    "the engine, where autolaunch cannot tell": {
+        "engine NAME": "the engine: vllm, sglang, trtllm or llamacpp",
+        "engine_version V": "the engine's version, such as 0.32.0",
+    },
+    "monitoring and state": {
+        "status_port [HOST:]PORT": "serve /live, /ready and /metrics there",
+        "events FILE": "append each decision to FILE, as a line of JSON",
+        "state_dir DIR": "the folder for remembered settings and history (default "
+        "~/.local/state/autolaunch)",
+        "termination_log FILE": "write why autolaunch ended to FILE (default in Kubernetes: "
+        "/dev/termination-log)",
+    },
 }
 
 
@@ -74,9 +62,8 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        self.add_argument(
-            "--profile", action="append", metavar="FILE", help="a profile of your own"
-        )
+        meaning = "load a YAML file that describes more error messages, flags or GPUs; repeatable"
+        self.add_argument("--profile", action="append", metavar="FILE", help=meaning)
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
         for word in words:
@@ -89,14 +76,21 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{text.mask(message)} (see {self.prog} --help)")
 
-    def add_options(self, names: Sequence[str] = tuple(_OPTIONS)) -> None:
-        for name in names:
-            metavar, _, meaning = _OPTIONS[name]
-            if not metavar:
-                self.add_argument(flag(name), action="store_const", const="1", help=meaning)
-            else:
-                action = "append" if name in REPEATABLE else "store"
-                self.add_argument(flag(name), action=action, metavar=metavar, help=meaning)
+    def add_options(self, names: Sequence[str] = ()) -> None:
+        """Without names, it adds every option, under the headings."""
+        for heading, members in _GROUPS.items():
+            group = self if names else self.add_argument_group(heading)
+            for usage, meaning in members.items():
+                name, _, metavar = usage.partition(" ")
+                if names and name not in names:
+                    continue
+                if not metavar:
+                    group.add_argument(flag(name), action="store_const", const="1", help=meaning)
+                elif getattr(Options, name) == ():
+                    meaning += "; repeatable"
+                    group.add_argument(flag(name), action="append", metavar=metavar, help=meaning)
+                else:
+                    group.add_argument(flag(name), metavar=metavar, help=meaning)
 
     def parse_with_command(self, words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         """Everything from the command's first word on is the engine's, untouched."""
@@ -105,7 +99,7 @@ class Parser(argparse.ArgumentParser):
             action = self._option_string_actions.get(words[at].partition("=")[0])
             if action is None:
                 self.error(
-                    f"{words[at].partition('=')[0]} is no option of autolaunch; "
+                    f"{words[at].partition('=')[0]} is not an option of autolaunch; "
                     "the engine's options go after its name"
                 )
             # Joined, so that `--pin --max-model-len` is not taken for two options.
@@ -120,15 +114,41 @@ class Parser(argparse.ArgumentParser):
             docker_run.refuse_run_line(
                 command, [*subcommand, *_from_variables(parsed), *own], given
             )
+        own_errors.survive("a hint", lambda: self._warn_if_misplaced(command), None, _warn)
         return parsed, command
+
+    def _warn_if_misplaced(self, command: Sequence[str]) -> None:
+        """It only warns, since a new release of the engine may have a flag of the same name."""
+        # vLLM takes --ignore for --ignore-patterns, which is on none of the lists below.
+        ours = self._option_string_actions.keys() - {"-h", "--help", "--version", "--ignore"}
+        names = [word.partition("=")[0].replace("_", "-") for word in command]
+        if ours.isdisjoint(names):
+            return
+        from autolaunch.engines import recognise  # slow to import
+
+        if found := recognise.find(command, profiles.likely_engines(command)):
+            engine, _, start = found
+            lists = profiles.read(f"understood/{engine.name}")["flags"].values()
+            groups = [*lists, *(one.spellings for one in engine.flags.values())]
+            theirs = [spelling.replace("_", "-") for group in groups for spelling in group]
+            for name in sorted(ours.intersection(names[start:])):
+                if not any(spelling.startswith(name) for spelling in theirs):
+                    _warn(
+                        f"{name} comes after the engine's name, so it is passed to {engine.title}. "
+                        f"If you meant autolaunch's option, put it first: {self.prog} {name} ..."
+                    )
+
+
+def _warn(message: str) -> None:
+    output.complain(f"warning: {message}")
 
 
 def _from_variables(parsed: argparse.Namespace) -> Iterator[str]:
     """As flags, the options that only a variable sets: a container inherits none."""
-    for name, (metavar, convert, _) in _OPTIONS.items():
+    for name, reader in READERS.items():
         given = _from_environment(name) if getattr(parsed, name, "") is None else None
-        if given and (metavar or convert(given)):
-            yield f"{flag(name)}={given}" if metavar else flag(name)
+        if given and (chosen := reader(given)) is not False:
+            yield flag(name) if chosen is True else f"{flag(name)}={given}"
     if not parsed.profile:
         paths = os.environ.get(_variable("profile"), "").split(":")
         yield from (f"--profile={path}" for path in paths if path)
@@ -146,21 +166,11 @@ def _from_environment(name: str) -> str | None:
 
 
 def options(parsed: argparse.Namespace) -> Options:
-    values = {name: value(parsed, name, convert) for name, (_, convert, _) in _OPTIONS.items()}
-    return Options(**{name: given for name, given in values.items() if given is not None})
+    return Options(**{name: value(parsed, name, reader) for name, reader in READERS.items()})
 
 
-def value(parsed: argparse.Namespace, name: str, convert: Callable[[str], Any]) -> Any:
-    """From its flag, else from its variable, else None."""
-    source, given = flag(name), getattr(parsed, name, None)
-    if given is None:
-        source = _variable(name)
-        given = _from_environment(name)
-    if given is None:
-        return None
-    if name in REPEATABLE:
-        return re.findall(r"[^\s,]+", given if isinstance(given, str) else " ".join(given))
-    try:
-        return convert(given)
-    except ValueError as error:
-        raise UsageError(f"{source} wants {error}, not {given!r}") from None
+def value(parsed: argparse.Namespace, name: str, reader: Reader) -> Any:
+    """It comes from the flag, else from the variable, and is None if neither is set."""
+    if (given := getattr(parsed, name, None)) is not None:
+        return read(flag(name), " ".join(given) if isinstance(given, list) else given, reader)
+    return read(_variable(name), _from_environment(name), reader)

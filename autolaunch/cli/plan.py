@@ -9,6 +9,7 @@ from autolaunch.api.plan import REQUEST_TOKENS, preview
 from autolaunch.cli import output, parser
 from autolaunch.core import units
 from autolaunch.core.failure import Exit, UsageError
+from autolaunch.core.options import tokens_or_0
 from autolaunch.core.units import GIB
 from autolaunch.host import cards, gpus
 from autolaunch.messages import plan_table
@@ -22,17 +23,24 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "plan",
         "autolaunch plan [OPTIONS] [--gpu CARD] [--json] [--] COMMAND...",
-        "Work out the first launch without making it. Exits 0 if it fits, 1 if not, 75 if unknown.",
+        "Estimate whether a vLLM, SGLang, TensorRT-LLM or llama.cpp command fits in\n"
+        "memory, and show what autolaunch would change. Nothing is started. The exit\n"
+        "code is 0 if it fits, 1 if it does not, and 75 if there is no estimate.\n\n"
+        "  autolaunch plan --gpu L4 vllm serve Qwen/Qwen3-8B",
     )
     arguments.add_argument(
-        "--gpu", metavar="CARD", help="plan for cards that are not here: L4, 8xH100"
+        "--gpu", metavar="CARD", help="plan for other GPUs, such as L4 or 8xH100"
     )
     arguments.add_argument("--json", action="store_true", help="print JSON")
     arguments.add_argument(
-        "--request-tokens", metavar="N", help=f"a typical request ({REQUEST_TOKENS})"
+        "--request-tokens",
+        metavar="N",
+        help=f"say how many N-token requests fit (default {REQUEST_TOKENS})",
     )
     arguments.add_argument(
-        "--weights", metavar="SIZE", help="the weights' size; alone, a bare gate"
+        "--weights",
+        metavar="SIZE",
+        help="assume weights of this size; without COMMAND, only say whether they fit",
     )
     arguments.add_options()
     parsed, command = arguments.parse_with_command(words)
@@ -40,7 +48,7 @@ def main(words: Sequence[str]) -> int:
     gpu = parser.value(parsed, "gpu", str)
     weights_bytes = parser.value(parsed, "weights", units.parse)
     if command or weights_bytes is None:
-        tokens = parser.value(parsed, "request_tokens", parser.tokens) or REQUEST_TOKENS
+        tokens = parser.value(parsed, "request_tokens", tokens_or_0) or REQUEST_TOKENS
         data = preview(command, os.environ, options, gpu, tokens, weights_bytes).as_json()
         name = " ".join(filter(None, [profiles.engine(data["engine"]).title, data["version"]]))
         lines = plan_table.plan(data, f"{data['asked']['model'] or 'no model'} on {name}")

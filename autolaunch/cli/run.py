@@ -16,28 +16,34 @@ from autolaunch.process import procfs
 from autolaunch.process.control import Control
 from autolaunch.supervisor.assembly import supervise
 
-_DESCRIPTION = "Start vLLM or SGLang, repair its settings until it serves, and stay in front of it."
-_EPILOG = """\
-Each option can also be set as a variable: AUTOLAUNCH_MIN_CONTEXT and so on.
+_DESCRIPTION = """\
+Put autolaunch before the command that starts vLLM, SGLang, TensorRT-LLM or
+llama.cpp. If the engine fails, autolaunch names the cause, changes the flags
+that can cure it, and tries again. It then tests the server, prints the command
+that works, and restarts the server if it dies or hangs.
 
-other commands:
+  autolaunch vllm serve Qwen/Qwen3-8B
+  autolaunch --min-context 16K sglang serve --model-path Qwen/Qwen3-8B
+
+autolaunch's options come first. Everything from the engine's name onward is
+passed to the engine. The options can also be set as variables, such as
+AUTOLAUNCH_MIN_CONTEXT."""
+_EPILOG = """\
+other commands, each with its own --help:
   autolaunch plan COMMAND...      say whether it fits, and what would change
   autolaunch diagnose LOG         name the cause of a failure in a saved log
-  autolaunch doctor [COMMAND...]  check the GPUs, the driver and the model's files
-  autolaunch unit COMMAND...      print a systemd unit
-  autolaunch pack [DIR]           build a self-contained autolaunch for an engine's image
-  autolaunch status               show what runs, what is remembered and what went wrong
-  autolaunch forget COMMAND...    drop what is remembered of a command
-
-example:
-  autolaunch vllm serve Qwen/Qwen3-8B"""
+  autolaunch doctor [COMMAND...]  check the GPUs, driver and model files
+  autolaunch unit COMMAND...      print a systemd unit for the command
+  autolaunch pack [DIR]           build a copy of autolaunch for containers
+  autolaunch status               show servers, remembered settings and failures
+  autolaunch forget COMMAND...    drop the command's remembered settings"""
 
 
 def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "", "autolaunch [run] [OPTIONS] [--] COMMAND...", _DESCRIPTION, _EPILOG
     )
-    arguments.add_argument("--version", action="store_true", help="print the version")
+    arguments.add_argument("--version", action="store_true", help="print autolaunch's version")
     arguments.add_options()
     parsed, command = arguments.parse_with_command(words)
     if parsed.version:

@@ -21,10 +21,13 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "status",
         "autolaunch status [--json] [--history] [--state-dir DIR]",
-        "Show what runs, what is remembered and what went wrong.",
+        "Show the servers that run under autolaunch, the settings that it remembers\n"
+        "from earlier starts, and the latest failures.",
     )
     arguments.add_argument("--json", action="store_true", help="print JSON")
-    arguments.add_argument("--history", action="store_true", help="list every recorded event")
+    arguments.add_argument(
+        "--history", action="store_true", help="list the recorded starts, failures and stops"
+    )
     arguments.add_options(["state_dir"])
     parsed = arguments.parse(words)
     folder = location.folder(parser.value(parsed, "state_dir", str))

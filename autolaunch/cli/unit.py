@@ -15,7 +15,10 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "unit",
         "autolaunch unit [OPTIONS] [--] COMMAND...",
-        "Print a systemd unit that runs this command as this user, in this folder.",
+        "Print a systemd unit that runs a vLLM, SGLang, TensorRT-LLM or llama.cpp\n"
+        "command under autolaunch, with these options, as you and in this folder.\n"
+        "Nothing is installed: the steps for that are printed on standard error.\n\n"
+        "  autolaunch unit vllm serve Qwen/Qwen3-8B > qwen.service",
     )
     arguments.add_options()
     parsed, command = arguments.parse_with_command(words)

@@ -172,6 +172,29 @@ def test_callers_notify_socket_stays_the_callers(machine, caller):
     assert "NOTIFY_SOCKET" not in machine.launches()[0]["env"]
 
 
+def test_server_keeps_its_profile_and_other_calls_do_not_get_it(rig, caller, tmp_path):
+    (tmp_path / "own.yaml").write_text("common: {causes: {shm: [the ring is too small]}}")
+    error = "OSError: the ring is too small"
+    machine = rig(gpus=["H100"], faults=[sim.crash("weights", error, launch=2)])
+    body = f"""
+        import json, pathlib, pytest, shlex
+        folder = pathlib.Path({str(tmp_path)!r})
+        events, line = folder / "events", "SITE='a b' " + shlex.join(command)
+        with autolaunch.serve(line, profile=folder / "own.yaml", events=events, state_dir=folder):
+            assert autolaunch.diagnose({error!r}).cause == "unknown"
+            with pytest.raises(ValueError, match="the same profile="):
+                autolaunch.serve(command)
+            told = [json.loads(line) for line in events.read_text().splitlines()]
+            engine = psutil.Process(next(event["pid"] for event in told if "pid" in event))
+            assert engine.environ()["SITE"] == "a b"
+            engine.kill()
+            eventually(lambda: '"cause": "shm"' in events.read_text())
+        autolaunch.serve(command).stop()
+    """
+    caller(machine, body)
+    assert (tmp_path / "history.jsonl").exists()
+
+
 def test_bad_size_and_taken_status_port_are_clear_errors():
     with pytest.raises(ValueError, match="memory wants a size"):
         autolaunch.serve("vllm serve model", memory="lots")

@@ -168,7 +168,7 @@ def test_config_file_that_cannot_be_read_is_named(tmp_path, text, said):
         (["srun", "-N1", "python", "-m", "sglang.launch_server"], "srun -N1 autolaunch python -m"),
         (["sh", "-c", "vllm serve m --api-key s3cret"], '"$API_KEY"'),
         (["A=1", "vllm", "serve", "m"], "autolaunch env A=1 vllm"),
-        (["--port", "1", "vllm", "serve", "m"], "--port is no option"),
+        (["--port", "1", "vllm", "serve", "m"], "--port is not an option"),
         (["--min-context", "x", "vllm", "serve", "m"], "--min-context wants"),
         (["--max-attempts", "0", "vllm", "serve", "m"], "1 or more"),
         (["--stall-timeout", "nan", "vllm", "serve", "m"], "--stall-timeout"),

@@ -140,7 +140,7 @@ def test_secret_is_only_ever_named(words, env, name, written):
         ([], {}, "no command"),
         (["bash", "-c", "vllm serve m"], {}, "hides the engine"),
         (["--status-port", "http", *VLLM], {}, "--status-port wants"),
-        (["--max-attempts", "0", *VLLM], {}, "--max-attempts must be"),
+        (["--max-attempts", "0", *VLLM], {}, "--max-attempts wants"),
         (VLLM, {"VLLM_X": os.fsdecode(b"\xff")}, "VLLM_X is not UTF-8"),
     ],
 )
