@@ -1,4 +1,4 @@
-"""`plan`: the first launch, worked out and not made."""
+"""`plan` works out the first attempt without making it."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,23 +6,25 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from autolaunch.core import text
-from autolaunch.core.failure import Exit
+from autolaunch.core.causes import Exit
+from autolaunch.core.hardware import Gpu
 from autolaunch.core.options import Options
 from autolaunch.core.units import GIB
 from autolaunch.diagnosis import advice
-from autolaunch.discovery.job import Job
+from autolaunch.discovery import workload as reading
 from autolaunch.engines import command_text
-from autolaunch.engines.engine import Engine
+from autolaunch.engines.workload import Workload
 from autolaunch.host import cards
-from autolaunch.host.gpus import Gpu
 from autolaunch.messages import words
 from autolaunch.planning.alternatives import alternatives
-from autolaunch.planning.evidence import Attempt, Plan, Refusal
-from autolaunch.planning.forecast import Forecast, of_plan
-from autolaunch.planning.outlook import Outlook, expect
+from autolaunch.planning.decision import Plan, Refusal
+from autolaunch.planning.evidence import Attempt
+from autolaunch.planning.forecast import Forecast, Outcome, forecast, outcome
+from autolaunch.planning.inputs import Inputs
 from autolaunch.planning.problem import Problem
 from autolaunch.supervisor import preflight
-from autolaunch.supervisor.remembering import Memory
+from autolaunch.supervisor.knowledge import Knowledge
+from autolaunch.supervisor.remembering import Remembered
 
 REQUEST_TOKENS = 2048
 _AS_GIVEN = "it will start as given, and adjust if that fails"
@@ -30,7 +32,7 @@ _AS_GIVEN = "it will start as given, and adjust if that fails"
 
 @dataclass(frozen=True)
 class Preview:
-    """The fields of `plan --json`; docs/command-line.md gives their meanings."""
+    """These are the fields of `plan --json`, which docs/command-line.md describes."""
 
     fits: bool | None
     engine: str
@@ -65,190 +67,170 @@ def preview(
     request_tokens: int = REQUEST_TOKENS,
     weights_bytes: int | None = None,
 ) -> Preview:
-    job = Job(argv, env, options)
-    notes = _inspect(job, cards.lookup(gpu) if gpu is not None else None, weights_bytes)
-    evidence, decision = _decide(job, gpu is None, notes.append)
-    engine, request = job.engine, job.request
-    typed = Problem(request, engine, ()).as_typed()
-    plan = decision if isinstance(decision, Plan) else typed
-    refusal = decision if isinstance(decision, Refusal) else None
-    given = of_plan(engine, typed, request_tokens)
-    outlook = (
-        Outlook(plan, given) if refusal else expect(request, engine, evidence, plan, request_tokens)
-    )
-    planned = outlook.forecast
-    fits = False if refusal else outlook.fits
-    context = outlook.context if fits else None
-    short = bool(context and typed.wanted and context < typed.wanted)
-    helps = short or (fits is False and (refusal is None or refusal.failure.family == "memory"))
-    held = outlook.context if not refusal else None
-
-    def masked(lines: Sequence[str]) -> list[str]:
-        return [text.mask(line, engine.secrets()) for line in lines]
-
+    notes: list[str] = []
+    known = _read(reading.read_inputs(argv, env, options), options, gpu, weights_bytes, notes)
+    evidence, decision = _decide(known, gpu is None, notes.append)
+    inputs, workload, memory = known.inputs, known.workload, known.inputs.memory
+    unchanged = Problem.of(inputs.limits, memory).as_given()
+    given, wanted = forecast(memory, unchanged, request_tokens), unchanged.wanted_context
+    if isinstance(decision, Refusal):
+        plan, refusal, end = unchanged, decision, Outcome(unchanged, given)
+    else:
+        plan, refusal, end = decision, None, outcome(inputs, evidence, decision, request_tokens)
+    fits, figures = False if refusal else end.fits, end.forecast
+    context = end.context if fits else None
+    lacks_memory = fits is False and (refusal is None or refusal.failure.family == "memory")
+    is_short = lacks_memory or bool(context and wanted and context < wanted)
+    gpus = [_gpu_row(inputs, card, figures) for card in _cards(inputs)]
+    rows = [row["memory_gib"] for row in gpus if figures]
+    token_bytes, edited = memory.token_bytes(plan.settings), workload.edited(plan.edits)
+    secrets = workload.secrets()
     return Preview(
         fits=fits,
-        engine=engine.profile.name,
-        version=engine.version_text,
-        command=command_text.masked(engine.write(plan.values)[0]),
-        command_line=words.command_line(engine, plan.values),
-        asked=_asked(engine),
+        engine=workload.profile.name,
+        version=workload.version_text,
+        command=command_text.masked(edited.command.argv),
+        command_line=words.command_line(edited),
+        asked=_asked(workload),
         context=context,
-        kv_tokens=planned.pool_tokens if planned else None,
-        kv_bytes_per_token=_whole(engine.token_bytes(plan.settings)),
-        concurrency=_concurrency(planned, request_tokens) if planned and fits else None,
-        memory_gib=min(
-            (_memory(job, card, planned) for card in _cards(job) if planned),
-            key=lambda memory: memory["headroom"],
-            default=None,
-        ),
-        gpus=[
-            {"index": card.index, "name": card.name, "memory_gib": _memory(job, card, planned)}
-            for card in _cards(job)
-        ],
-        changes=[words.change_data(engine, change) for change in plan.changes],
-        concessions=words.concessions(engine, outlook.plan, context, typed.wanted, planned.measured)
-        if planned and fits
+        kv_tokens=figures.cache_tokens if figures else None,
+        kv_bytes_per_token=None if token_bytes is None else round(token_bytes),
+        concurrency=_concurrency(figures, request_tokens) if figures and fits else None,
+        memory_gib=min(rows, key=lambda row: row["headroom"], default=None),
+        gpus=gpus,
+        changes=[words.edit_data(workload, edit) for edit in plan.edits],
+        concessions=words.reductions(memory, end.plan, context, wanted, figures.measured)
+        if figures and fits
         else [],
         as_given={
-            "fits": _fits_as_given(plan, fits, outlook, given),
-            "kv_tokens": given.pool_tokens if given else None,
-            "kv_gib": round(given.pool_bytes / GIB, 2) if given else None,
+            "fits": (given and given.fits) if plan.edits else fits and end.plan == plan,
+            "kv_tokens": given.cache_tokens if given else None,
+            "kv_gib": round(given.cache_bytes / GIB, 2) if given else None,
         },
         cause=refusal.failure.cause if refusal else None,
-        options=[str(one) for one in alternatives(request, engine, evidence, held)]
-        if helps
+        options=alternatives(inputs, evidence, None if refusal else end.context)
+        if is_short
         else [],
-        notes=masked([*_verdict(job, refusal, plan, outlook), *notes]),
-        understood=engine.understood,
-        not_understood=masked(engine.not_understood),
+        notes=[text.mask(one, secrets) for one in (*_verdict(inputs, decision, end), *notes)],
+        understood=memory.understood,
+        not_understood=[text.mask(clause, secrets) for clause in memory.not_understood],
     )
 
 
-def _inspect(job: Job, absent_cards: list[Gpu] | None, weights_bytes: int | None) -> list[str]:
-    job.inspect()
-    engine, notes = job.engine, list(job.engine.arguments.notes)
+def _read(
+    inputs: Inputs, options: Options, gpu: str | None, weights_bytes: int | None, notes: list[str]
+) -> Knowledge:
+    absent_cards = None if gpu is None else cards.lookup(gpu)
+    workload = reading.inspected(inputs.workload, options)
+    installed_version, model = workload.version_text, workload.model
+    notes += workload.arguments.notes
     # Behind a prefix such as `uv run`, `run` does not know the version either.
-    is_elsewhere = job.command.transparent and (absent_cards or not job.program_exists)
-    if engine.version is None and (newest := engine.profile.data.get("newest")):
-        engine = replace(engine, version_text=newest) if is_elsewhere else engine
-        notes.append(f"{engine.profile.title} {newest} is assumed; --engine-version names another")
-    if weights_bytes:
-        unknown = None if engine.model.shape else engine.model.unknown
-        model = replace(
-            engine.model, weights_bytes=weights_bytes, unknown=unknown, files_disagree=None
+    is_absent = absent_cards or not reading.program_exists(workload)
+    if workload.version is None and (newest := workload.profile.data.get("newest")):
+        if is_absent and workload.command.transparent:
+            workload = replace(workload, version_text=newest)
+        notes.append(
+            f"{workload.profile.title} {newest} is assumed; --engine-version names another"
         )
-        engine = replace(engine, model=model)
-    job.engine = replace(engine, cpu_build=engine.cpu_build and absent_cards is None)
-    job.read_devices(absent_cards)
-    if job.engine.placement().several_nodes:
+    if weights_bytes:
+        unknown = None if model.shape else model.unknown
+        model = replace(model, weights_bytes=weights_bytes, unknown=unknown, files_disagree=None)
+    workload = replace(workload, model=model, cpu_build=workload.cpu_build and gpu is None)
+    if workload.ranks.several_nodes:
         notes.append("its ranks are on several nodes and must all agree, so it is never changed")
-    return notes
+    known = Knowledge(replace(inputs, workload=workload), options, installed_version)
+    known.read_machine(absent_cards)
+    return known
 
 
 def _decide(
-    job: Job, cards_are_here: bool, note: Callable[[str], None]
+    known: Knowledge, cards_are_here: bool, note: Callable[[str], None]
 ) -> tuple[list[Attempt], Plan | Refusal]:
-    """As `run` does. Nothing is remembered of cards that are not here."""
-    memory = Memory(job, note, read_only=True)
+    """Decides as `run` does. Nothing is remembered of cards that are not here."""
+    remembered = Remembered(known, note, read_only=True)
     if cards_are_here:
-        preflight.recall(job, memory)
-        preflight.write_out_recipe(job, memory, None, note)
-    if record := memory.record:
-        note(words.remembered(record.context, len(record.attempts)))
-    if job.request.preflight:
-        refusal = preflight.port_refusal(job, note) if cards_are_here else None
-        if refusal := refusal or preflight.refusal(job, note, cards_are_here):
+        if record := remembered.recall():
+            note(words.remembered(record.context, len(record.attempts)))
+        preflight.write_out_recipe(known, remembered, None, note)
+    if known.inputs.limits.preflight:
+        refusal = preflight.port_refusal(known, note) if cards_are_here else None
+        if refusal := refusal or preflight.refusal(known, note, cards_are_here):
             return [], refusal
-    return preflight.first_decision(job, memory)
+    return preflight.first_decision(known.inputs, remembered)
 
 
-def _fits_as_given(
-    plan: Plan, fits: bool | None, outlook: Outlook, given: Forecast | None
-) -> bool | None:
-    if not plan.changes:
-        return fits and outlook.plan == plan
-    return given.fits if given else None
-
-
-def _asked(engine: Engine) -> dict[str, Any]:
-    typed, model = engine.arguments.values, engine.typed.get("model")
+def _asked(workload: Workload) -> dict[str, Any]:
+    model, cells = workload.flags.model, workload.arguments.values.get("context", 0)
     return {
         "model": None if model is None else command_text.masked([model])[0],
-        "context": typed["context"] if typed.get("context", 0) > 0 else None,
-        "fraction": typed.get("fraction"),
-        "port": engine.endpoint().port,
-        "gpus": engine.placement().gpus,
+        "context": cells if cells > 0 else None,
+        "fraction": workload.flags.fraction,
+        "port": workload.endpoint.port,
+        "gpus": workload.ranks.gpus,
     }
 
 
-def _verdict(job: Job, refusal: Refusal | None, plan: Plan, outlook: Outlook) -> Iterator[str]:
-    """Nothing, where it simply fits."""
-    engine = job.engine
-    if refusal:
-        summary = advice.summary(refusal.failure, engine.profile.name)
-        yield f"{summary}: {refusal.reason}" if refusal.reason else summary
-        if refusal.failure.family != "memory" or refusal.exit_code != Exit.CANNOT:
-            yield advice.advice(refusal.failure, engine.profile.name)
-        if refusal.check:
-            yield words.how_to_ignore(refusal.check)
+def _verdict(inputs: Inputs, decision: Plan | Refusal, end: Outcome) -> Iterator[str]:
+    """Yields nothing where the command simply fits."""
+    workload, memory = inputs.workload, inputs.memory
+    if isinstance(decision, Refusal):
+        summary = advice.summary(decision.failure, workload.profile.name)
+        yield f"{summary}: {decision.reason}" if decision.reason else summary
+        if decision.failure.family != "memory" or decision.exit_code != Exit.CANNOT:
+            yield advice.advice(decision.failure, workload.profile.name)
+        if decision.check:
+            yield words.how_to_ignore(decision.check)
         return
-    if outlook.fits is None:
-        yield f"no estimate, since {_why_no_estimate(job)}; {_AS_GIVEN}"
-    elif not outlook.fits and engine.understood:
+    if end.fits is None:
+        yield f"there is no estimate, since {_why_no_estimate(inputs)}; {_AS_GIVEN}"
+    elif not end.fits and memory.understood:
         yield f"it is expected to fail, but that is not certain, so {_AS_GIVEN}"
-    elif outlook.plan != plan:
-        repairs = (words.change_line(engine, change, {}) for change in outlook.plan.changes)
+    elif end.plan != decision:
+        repairs = words.listed([words.edit_line(workload, edit, {}) for edit in end.plan.edits])
         yield (
             "the first attempt is expected to fail, but that is not certain, so it is made. "
-            f"The figures are those after the likely repair: {words.listed([*repairs])}"
+            f"The figures are those after the likely repair: {repairs}"
         )
-    if not engine.understood:
-        guess = "" if outlook.fits is None else "; the figures are a guess"
-        yield words.not_understood(engine.not_understood) + guess
+    if not memory.understood:
+        guess = "" if end.fits is None else "; the figures are a guess"
+        yield words.not_understood(memory.not_understood) + guess
 
 
-def _why_no_estimate(job: Job) -> str:
-    engine = job.engine
-    if engine.arguments.invalid:
-        return f"the value of {engine.label(engine.arguments.invalid[0])} is not one that it takes"
-    if opaque := engine.opaque():
-        return f"the effect of {opaque} on memory is not known"
-    if engine.model.unknown or not engine.model.config:
-        return f"the model cannot be sized: {engine.model.unknown or 'the command names none'}"
-    if job.visible_gpus is None and engine.device is None:
+def _why_no_estimate(inputs: Inputs) -> str:
+    workload, model = inputs.workload, inputs.workload.model
+    if invalid := workload.arguments.invalid:
+        return f"the value of {workload.label(invalid[0])} is not one that the engine takes"
+    if workload.opaque:
+        return f"the effect of {workload.opaque} on memory is not known"
+    if model.unknown or not model.config:
+        return f"the model cannot be sized: {model.unknown or 'the command names none'}"
+    if inputs.machine.cards is None and inputs.placement.device is None:
         return "no GPU can be read here (--gpu plans for a card by name)"
     return "its ranks may run on GPUs of other machines"
 
 
-def _cards(job: Job) -> list[Gpu]:
-    device = job.engine.device
+def _cards(inputs: Inputs) -> Sequence[Gpu]:
+    device = inputs.placement.device
     if device and device.is_cpu:
         return [Gpu(0, device.name, device.total_bytes, device.free_bytes)]
-    return job.gpus
+    return inputs.placement.cards
 
 
-def _memory(job: Job, card: Gpu, planned: Forecast | None) -> dict[str, float]:
+def _gpu_row(inputs: Inputs, card: Gpu, figures: Forecast | None) -> dict[str, Any]:
     parts = {"total": float(card.total_bytes), "others": card.total_bytes - card.free_bytes}
-    if planned:
-        ours = {
-            "weights": planned.weights_bytes,
-            "kv": planned.pool_bytes,
-            "overhead": planned.overhead_bytes,
-        }
-        if (device := job.engine.device) and device.count > 1:
+    if figures:
+        ours = {"weights": figures.weights_bytes, "kv": figures.cache_bytes}
+        ours["overhead"] = figures.overhead_bytes
+        if (device := inputs.placement.device) and device.count > 1:
             ours = {k: v * card.free_bytes / max(device.free_bytes, 1) for k, v in ours.items()}
         parts |= {**ours, "headroom": card.free_bytes - sum(ours.values())}
-    return {name: round(value / GIB, 2) for name, value in parts.items()}
+    memory_gib = {name: round(value / GIB, 2) for name, value in parts.items()}
+    return {"index": card.index, "name": card.name, "memory_gib": memory_gib}
 
 
-def _concurrency(planned: Forecast, request_tokens: int) -> dict[str, float]:
+def _concurrency(figures: Forecast, request_tokens: int) -> dict[str, float]:
     return {
-        "full_length": round(planned.full_requests, 2),
-        "typical": round(planned.typical_requests, 2),
-        "request_tokens": min(request_tokens, planned.context),
+        "full_length": round(figures.full_requests, 2),
+        "typical": round(figures.typical_requests, 2),
+        "request_tokens": min(request_tokens, figures.context),
     }
-
-
-def _whole(value: float | None) -> int | None:
-    return None if value is None else round(value)

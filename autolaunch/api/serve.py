@@ -10,14 +10,16 @@ from contextlib import ExitStack
 from types import TracebackType
 
 from autolaunch.core import blocking
-from autolaunch.core.failure import ConfigError, Exit, LaunchError
+from autolaunch.core.causes import Exit
+from autolaunch.core.events import Event, GaveUp, Ready
+from autolaunch.core.failure import ConfigError, LaunchError
 from autolaunch.core.options import Options
-from autolaunch.discovery.job import Job
-from autolaunch.integrations.event_file import Event
+from autolaunch.discovery.workload import read_inputs
 from autolaunch.integrations.status_port import Unavailable
 from autolaunch.integrations.systemd import notify
 from autolaunch.process.control import Control
 from autolaunch.supervisor.assembly import supervise
+from autolaunch.supervisor.knowledge import Knowledge
 
 
 class Server:
@@ -30,7 +32,7 @@ class Server:
     def __init__(self, command: Sequence[str], options: Options, held: ExitStack) -> None:
         """What is in `held` is released when the supervisor ends."""
         try:
-            job = Job(command, notify.without_variables(os.environ), options)
+            inputs = read_inputs(command, notify.without_variables(os.environ), options)
         except ConfigError as error:
             raise LaunchError(str(error), "bad_arguments", Exit.CANNOT) from None
         self._owner = os.getpid()
@@ -41,7 +43,7 @@ class Server:
 
         def run() -> int:
             with held:
-                return supervise(job, self._control, [self._listen])
+                return supervise(Knowledge(inputs, options), self._control, [self._listen])
 
         self._ended = blocking.in_background(run)
         atexit.register(self._end)
@@ -88,9 +90,9 @@ class Server:
         self._decided.set()
 
     def _listen(self, event: Event) -> None:
-        if event["event"] == "ready":
-            self.url, self.context = event["url"], event["context"]
+        if isinstance(event, Ready):
+            self.url, self.context = event.url, event.context
             self._decided.set()
-        elif event["event"] == "gave_up":
-            message = f"{event['summary']}. {event['advice']}"
-            self._refusal = LaunchError(message, event["cause"], event["exit_code"])
+        elif isinstance(event, GaveUp):
+            message = f"{event.summary}. {event.advice}"
+            self._refusal = LaunchError(message, event.cause, event.exit_code)

@@ -20,7 +20,8 @@ def main() -> int:
         signals.hold_stop_signals()
 
     from autolaunch.cli.output import complain
-    from autolaunch.core.failure import Exit, InputError
+    from autolaunch.core.causes import Exit
+    from autolaunch.core.failure import InputError
 
     try:
         # Imports make no garbage, and looking for it costs a tenth of the start-up.

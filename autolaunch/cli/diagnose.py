@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from autolaunch import diagnosis
 from autolaunch.cli import output, parser
-from autolaunch.core.failure import Exit, UsageError
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import UsageError
 
 _NOT_TEXT = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9", b"LPKSHHRH")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from autolaunch.cli import output, parser
-from autolaunch.core.failure import Exit
+from autolaunch.core.causes import Exit
 from autolaunch.doctor import examination, views
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from autolaunch.cli import output, parser
-from autolaunch.core.failure import Exit, UsageError
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import UsageError
 from autolaunch.state import location, privacy, records
 
 

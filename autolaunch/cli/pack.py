@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from autolaunch.cli import output, parser
-from autolaunch.core.failure import Exit
+from autolaunch.core.causes import Exit
 from autolaunch.integrations.containers import build, inside
 
 

@@ -8,7 +8,8 @@ from autolaunch import profiles
 from autolaunch.api.plan import REQUEST_TOKENS, preview
 from autolaunch.cli import output, parser
 from autolaunch.core import units
-from autolaunch.core.failure import Exit, UsageError
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import UsageError
 from autolaunch.core.options import tokens_or_0
 from autolaunch.core.units import GIB
 from autolaunch.host import cards, gpus

@@ -8,13 +8,16 @@ import psutil
 
 from autolaunch.cli import output, parser, raw_command, signals
 from autolaunch.core import own_errors, text
-from autolaunch.core.failure import ConfigError, Exit, InputError
-from autolaunch.discovery.job import Job
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import ConfigError, InputError
+from autolaunch.discovery.workload import read_inputs
 from autolaunch.engines import command_text
+from autolaunch.engines.recognise import recognise
 from autolaunch.integrations.systemd import notify
 from autolaunch.process import procfs
 from autolaunch.process.control import Control
 from autolaunch.supervisor.assembly import supervise
+from autolaunch.supervisor.knowledge import Knowledge
 
 _DESCRIPTION = """\
 Put autolaunch before the command that starts vLLM, SGLang, TensorRT-LLM or
@@ -56,33 +59,32 @@ def main(words: Sequence[str]) -> int:
         _given_environment(),
         Control(adopts_orphans=True),
     )
-    job = None
+    known = None
     try:
-        job = Job(command, env, options)
-        return _supervise(job, control)
+        arguments_from = recognise(command, env, options.engine).start
+        if {"-h", "--help", "--dry-run"} & {w.partition("=")[0] for w in command[arguments_from:]}:
+            raw_command.become(command, env)  # it only prints
+        known = Knowledge(read_inputs(command, env, options), options)
+        return _supervise(known, control)
     except Exception as error:
         is_ours = not isinstance(error, InputError)
         # Under --observe, a command that we cannot read or recognise is still run.
-        is_unreadable = isinstance(error, ConfigError) or (job is None and not is_ours)
-        too_late = options.once or control.stopping or (job and job.has_launched)
+        is_unreadable = isinstance(error, ConfigError) or (known is None and not is_ours)
+        too_late = options.once or control.stopping or (known and known.has_launched)
         if command and not too_late and (is_ours or (options.observe and is_unreadable)):
             reason = own_errors.describe(error) if is_ours else f"this: {error}"
             raw_command.become_after(text.mask(reason, _secrets(command)), command, env)
         raise
 
 
-def _supervise(job: Job, control: Control) -> int:
-    argv = job.command.argv
-    if any(w.partition("=")[0] in ("-h", "--help", "--dry-run") for w in argv[job.command.start :]):
-        raw_command.become(argv, job.command.outer_env)  # it only prints
-
+def _supervise(known: Knowledge, control: Control) -> int:
     def stop(signum: int) -> None:
         again = control.stopping and signum == signal.SIGINT
         control.request_stop(signum, hurry=again or signum == signal.SIGQUIT)
 
     signals.on_stop_signal(stop)
     procfs.become_subreaper()
-    code = supervise(job, control, service_env=os.environ)
+    code = supervise(known, control, service_env=os.environ)
     signals.ignore_stop_signals()
     return code
 

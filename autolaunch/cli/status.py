@@ -8,11 +8,13 @@ from typing import Any
 import psutil
 
 from autolaunch.cli import output, parser
-from autolaunch.core.failure import Exit, UsageError
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import UsageError
 from autolaunch.core.units import size
 from autolaunch.engines import command_text
 from autolaunch.host import gpus, namespaces
 from autolaunch.state import history, location, privacy, records
+from autolaunch.state.schema import Record
 
 _FAILURES_SHOWN = 5
 
@@ -81,7 +83,7 @@ def _with_memory(notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return notes
 
 
-def _summary(record: records.Record) -> dict[str, Any]:
+def _summary(record: Record) -> dict[str, Any]:
     verified = [attempt for attempt in record.attempts if attempt.verified]
     return {
         "command": list(record.command),

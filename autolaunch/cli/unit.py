@@ -5,9 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from autolaunch.cli import output, parser
-from autolaunch.core.failure import Exit
-from autolaunch.discovery.job import Job
+from autolaunch.core.causes import Exit
+from autolaunch.discovery.workload import read_inputs
 from autolaunch.host import installation
+from autolaunch.integrations.service import Service
 from autolaunch.integrations.systemd.unit import Unit
 
 
@@ -22,10 +23,11 @@ def main(words: Sequence[str]) -> int:
     )
     arguments.add_options()
     parsed, command = arguments.parse_with_command(words)
-    job = Job(command, dict(os.environ), parser.options(parsed))
-    job.status_address()  # a mistake is better found now than at the next boot
+    options = parser.options(parsed)
+    service = Service(read_inputs(command, dict(os.environ), options).workload, options)
+    service.status_address()  # a mistake is better found now than at the next boot
     typed = [word for word in words[: -len(command)] if word != "--"]
-    unit = Unit(job, [*_ourselves(), "run", *typed])
+    unit = Unit(service, [*_ourselves(), "run", *typed])
     sys.stdout.buffer.write(unit.text().encode())
     sys.stdout.flush()
     if installation.locate(command[0], os.environ, ".") is None:

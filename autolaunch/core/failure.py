@@ -1,18 +1,15 @@
-"""Why a launch failed, as data, and the exit code that follows from it."""
+"""Why an attempt failed, as data, and the errors that autolaunch raises."""
 
-import enum
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from autolaunch.core.causes import CAUSES, Exit
+from autolaunch.core.measurements import Measurements
 
-class Exit(enum.IntEnum):
-    OK = 0
-    NO = 1
-    USAGE = 2
-    ENVIRONMENT = 69
-    HARDWARE = 74
-    TRY_AGAIN = 75
-    CANNOT = 78
+PHASES = (
+    *("config", "init", "weights", "compile", "profile", "graph_trial", "kv_alloc", "graph"),
+    *("warmup", "http", "ready", "serving"),
+)
+"""An engine passes through these in this order."""
 
 
 class InputError(ValueError):
@@ -22,7 +19,7 @@ class InputError(ValueError):
 
 
 class UsageError(InputError):
-    """Wrong use of autolaunch."""
+    """An option or a command is not one that autolaunch takes."""
 
 
 class ConfigError(InputError):
@@ -43,67 +40,21 @@ class LaunchError(RuntimeError):
 
 
 @dataclass(frozen=True)
-class Cause:
-    family: str | None
-    exit_code: Exit
-    summary: str
-
-
-def _memory(summary: str, exit_code: Exit = Exit.CANNOT) -> Cause:
-    return Cause("memory", exit_code, summary)
-
-
-def _environment(summary: str, exit_code: Exit = Exit.ENVIRONMENT) -> Cause:
-    return Cause("environment", exit_code, summary)
-
-
-CAUSES = {
-    "context_exceeds_kv": _memory("the context does not fit the KV pool"),
-    "context_exceeds_model": _memory("the context is above the model's limit"),
-    "no_kv_memory": _memory("no memory is left for the KV pool"),
-    "free_memory_short": _memory("too little memory is free", Exit.TRY_AGAIN),
-    "oom_weights": _memory("out of memory for the weights"),
-    "oom_profile": _memory("out of memory in profiling or warm-up"),
-    "oom_kv_alloc": _memory("out of memory allocating the KV pool"),
-    "oom_graph": _memory("out of memory in CUDA graph capture"),
-    "oom_serving": _memory("out of memory on a request"),
-    "pool_exhausted": _memory("the KV pool ran out under load"),
-    "seqs_exceed_cache": _memory("more sequences than the state cache holds"),
-    "host_oom": _memory("out of host memory, or killed", Exit.TRY_AGAIN),
-    "no_device": _environment("no usable GPU"),
-    "driver_mismatch": _environment("the driver does not match the engine's build"),
-    "toolchain": _environment("a program, library or package is missing or broken"),
-    "nccl": _environment("the ranks cannot communicate"),
-    "shm": _environment("too little shared memory"),
-    "model_load": _environment("the model cannot be loaded"),
-    "unsupported": _environment("not supported by this engine or GPU", Exit.CANNOT),
-    "port_in_use": _environment("the address is in use"),
-    "bad_arguments": _environment("the engine rejects its arguments", Exit.CANNOT),
-    "hardware": Cause("hardware", Exit.HARDWARE, "a hardware fault"),
-    "hang": Cause(None, Exit.TRY_AGAIN, "the engine hangs"),
-    "unknown": Cause(None, Exit.TRY_AGAIN, "the engine failed for no known reason"),
-}
-
-
-PHASES = (
-    *("config", "init", "weights", "compile", "profile", "graph_trial", "kv_alloc", "graph"),
-    *("warmup", "http", "ready", "serving"),
-)
-"""Of a launch, in the order in which it passes them."""
-
-
-@dataclass(frozen=True)
 class Failure:
     cause: str
     lines: tuple[str, ...] = ()
-    """The engine's own words, or ours where it said nothing."""
+    """These are the engine's own words, or ours where it said nothing."""
     phase: str | None = None
-    numbers: Mapping[str, float] = field(default_factory=dict)
+    numbers: Measurements = field(default_factory=Measurements)
     lever: str | None = None
-    """The setting that the message itself points at."""
+    """The setting that the engine's message points at."""
     transient: bool = False
     advice: str | None = None
 
     @property
     def family(self) -> str | None:
         return CAUSES[self.cause].family
+
+    @property
+    def exit_code(self) -> Exit:
+        return CAUSES[self.cause].exit_code

@@ -1,22 +1,24 @@
-"""The plain types that engines, the planner and the supervisor share."""
+"""The settings that decide an engine's memory, and the address at which it serves."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 AUTO = -1
-"""As a context: the engine fits the length to its pool."""
+"""With this as its context, the engine fits the length to its KV cache."""
 
-Values = Mapping[str, Any]
+Changes = Mapping[str, Any]
+"""New values for some of the fields of `Settings`, by name."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What an engine runs with, typed or by default. The names are keys of a profile's flags."""
+    """What an engine runs with, as given or by default. The names are keys of a profile's flags."""
 
     fraction: float | None = None
     context: int | None = None
     pool_bytes: int | None = None
+    """The size of the KV cache, where it is set in bytes."""
     batch_tokens: int = 2048
     seqs: int = 256
     graph_size: int = 512
@@ -27,59 +29,22 @@ class Settings:
     media: str | None = None
     compile_jobs: int | None = None
     cells: int | None = None
-    """Where the pool follows the context: its size in tokens, for all requests together."""
+    """The size of llama.cpp's KV cache in tokens, for all requests together."""
     split_pool: bool = False
-    """Each sequence has an equal part of the pool to itself."""
+    """Each sequence has an equal part of the KV cache to itself."""
     gpu_layers: int | None = None
     margin_mib: int = 0
-    """What an engine that fits itself leaves free."""
+    """The memory that llama.cpp's --fit leaves free."""
 
     @property
     def streams(self) -> int:
         return self.seqs if self.split_pool else 1
 
+    def changed_from(self, old: "Settings") -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value != getattr(old, key)}
+
 
 SETTINGS = tuple(field.name for field in fields(Settings))
-
-
-@dataclass(frozen=True)
-class Device:
-    """The tightest of the devices that the engine will get."""
-
-    name: str
-    total_bytes: int
-    """As CUDA sees it: without the driver's reserve."""
-    free_bytes: int
-    capability: tuple[int, int] | None = None
-    is_cpu: bool = False
-    unified: bool = False
-    limit_bytes: int | None = None
-    """On a CPU, the most that one process may allocate."""
-    count: int = 1
-    """How many cards were added up, for an engine that spreads over them."""
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """One device's memory under some settings. The fraction claims `fixed + fraction x base`."""
-
-    base_bytes: float
-    runtime_bytes: float
-    """The CUDA context and NCCL, which exist before the engine measures anything."""
-    weights_bytes: float | None
-    inside_bytes: float
-    """What the claim pays for besides the weights and the pool."""
-    outside_bytes: float
-    """What has to fit beside the claim."""
-    peak_bytes: float
-    error_bytes: float
-    fixed_bytes: float = 0
-    pool_share: float = 1
-    pool_cap_bytes: float = float("inf")
-    top_fraction: float = 1
-    """Above this the launch fails, even on optimistic estimates."""
-    full_fraction: float = 1
-    """Above this the engine claims no more."""
 
 
 @dataclass(frozen=True)
@@ -90,14 +55,14 @@ class Endpoint:
     tls: bool = False
     api_key: str | None = None
     prefix: str = ""
-    speaks: str = "completions"
-    """`completions`, `embeddings`, `health` (send it no work), `port` (no HTTP) or `nothing`."""
+    interface: Literal["completions", "embeddings", "health", "port", "nothing"] = "completions"
+    """What can be checked there. `health` must be sent no work, and `port` is not HTTP."""
     shares_port: bool = False
     """The command asks for SO_REUSEPORT, so other servers may listen on the same port."""
 
     @property
     def address(self) -> str:
-        """Where a client on this machine connects."""
+        """A client on this machine connects to this address."""
         return {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
 
     @property

@@ -3,6 +3,7 @@
 import re
 
 Version = tuple[int, ...]
+PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 CONDITION = re.compile(r"(>=|<)(\d+(?:\.\d+)*)")
 
 

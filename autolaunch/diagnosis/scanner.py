@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from autolaunch.core.failure import CAUSES, Failure
+from autolaunch.core.causes import CAUSES
+from autolaunch.core.failure import Failure
+from autolaunch.core.measurements import Measurements
 from autolaunch.diagnosis import lines, measurements, search
 from autolaunch.diagnosis.rules import Index, Rule
 
@@ -150,7 +152,7 @@ class Scanner:
             self._cause(rule, phase),
             (next(said, best).line,),
             phase,
-            dict(launch.measured),
+            Measurements.of(launch.measured),
             rule.lever,
             rule.transient,
             rule.advice,

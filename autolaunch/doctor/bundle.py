@@ -41,7 +41,7 @@ def write(path: str, exam: Examination, state_folder: Path) -> list[str]:
         "doctor.json": json.dumps(views.as_json(exam), indent=2),
         "environment.json": json.dumps(command_text.scrubbed(variables, secrets), indent=2),
     }
-    if exam.job and (config := exam.job.engine.model.config):
+    if exam.inputs and (config := exam.inputs.workload.model.config):
         with contextlib.suppress(RecursionError):
             members["config.json"] = json.dumps(command_text.scrubbed(config, secrets), indent=2)
     with contextlib.suppress(OSError):

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from autolaunch.core import blocking, text
-from autolaunch.discovery.job import Job
 from autolaunch.doctor import cuda, model, ranks
 from autolaunch.host import health
 from autolaunch.host.health import Finding
+from autolaunch.planning.inputs import Inputs
 
 __all__ = ["Check", "Finding", "masked", "quick", "run"]
 
@@ -16,25 +16,27 @@ Check = Callable[[], Iterable[Finding]]
 _QUICK_TIMEOUT_S = 5
 
 
-def quick(job: Job, cards_are_here: bool = True) -> list[Finding]:
-    """Faults, then warnings, for a job that is inspected and has read its devices. Never raises.
+def quick(inputs: Inputs, cards_are_here: bool = True) -> list[Finding]:
+    """Faults, then warnings, for inputs that have been read. Never raises.
 
     Warnings about the cards' health are left to the first poll of a `Monitor`.
     """
     checks: dict[str, Check] = {
-        "health": lambda: (one for one in health.standing(job.gpus) if one.level == "fault"),
-        "cuda": lambda: cuda.build(job),
-        "capability": lambda: cuda.capability(job),
-        "shm": lambda: ranks.shared_memory(len(job.gpus)),
-        "nccl": lambda: ranks.interface(job),
-        "model": lambda: model.files(job),
-        "tokenizer": lambda: model.tokenizer(job),
-        "disk": lambda: model.download_space(job),
+        "health": lambda: (
+            one for one in health.standing(inputs.placement.cards) if one.level == "fault"
+        ),
+        "cuda": lambda: cuda.build(inputs),
+        "capability": lambda: cuda.capability(inputs),
+        "shm": lambda: ranks.shared_memory(len(inputs.placement.cards)),
+        "nccl": lambda: ranks.interface(inputs),
+        "model": lambda: model.files(inputs),
+        "tokenizer": lambda: model.tokenizer(inputs),
+        "disk": lambda: model.download_space(inputs),
     }
     if not cards_are_here:  # the machine that will run it may differ from this one in all else
         checks = {name: checks[name] for name in ("capability", "model", "tokenizer")}
     found = [one for one in run(checks, _QUICK_TIMEOUT_S) if one.level != "ok"]
-    return masked(sorted(found, key=lambda one: one.level != "fault"), job.engine.secrets())
+    return masked(sorted(found, key=lambda one: one.level != "fault"), inputs.workload.secrets())
 
 
 def run(checks: Mapping[str, Check], timeout_s: float | None) -> list[Finding]:

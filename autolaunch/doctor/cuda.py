@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from autolaunch.core import blocking
-from autolaunch.discovery.job import Job
+from autolaunch.core.hardware import Gpu
 from autolaunch.host import torch_files
-from autolaunch.host.gpus import Gpu
 from autolaunch.host.health import Finding, Level
+from autolaunch.planning.inputs import Inputs
 
 Pair = torch_files.Pair
 Torch = torch_files.Torch
@@ -26,26 +26,28 @@ print(json.dumps(importlib.util.find_spec("torch").submodule_search_locations[0]
 """
 
 
-def torch_of(job: Job, *, ask_python: bool) -> Torch | None:
+def torch_of(inputs: Inputs, *, ask_python: bool) -> Torch | None:
     """From torch/version.py, read as text. Without asking, only the usual place is tried."""
-    if job.python is None:
+    if inputs.workload.python is None:
         return None
     if not ask_python:
-        return torch_files.read(torch_files.usual_folder(job.python))
-    answer = blocking.program([job.python, "-c", _WHERE_IS_TORCH], job.command.env, _TIMEOUT_S)
+        return torch_files.read(torch_files.usual_folder(inputs.workload.python))
+    answer = blocking.program(
+        [inputs.workload.python, "-c", _WHERE_IS_TORCH], inputs.workload.command.env, _TIMEOUT_S
+    )
     return torch_files.read(Path(answer) if isinstance(answer, str) else None)
 
 
-def build(job: Job, known: Torch | None = None) -> Iterator[Finding]:
-    card = next((gpu for gpu in job.gpus if not gpu.error), None)
+def build(inputs: Inputs, known: Torch | None = None) -> Iterator[Finding]:
+    card = next((gpu for gpu in inputs.placement.cards if not gpu.error), None)
     if card is None:
         return
-    torch = known or torch_of(job, ask_python=False)
+    torch = known or torch_of(inputs, ask_python=False)
     if not known and torch and torch.cuda and card.cuda and torch.cuda[0] > card.cuda[0]:
         # A launch is about to be refused, so make sure that this is the torch that it would load.
-        torch = torch_of(job, ask_python=True)
+        torch = torch_of(inputs, ask_python=True)
     if card.vendor == "nvidia":
-        yield from _misplaced_compat(job, card)
+        yield from _misplaced_compat(inputs, card)
     if torch is None:
         return
     platform, needed = ("ROCm", torch.hip) if card.vendor == "amd" else ("CUDA", torch.cuda)
@@ -53,34 +55,34 @@ def build(job: Job, known: Torch | None = None) -> Iterator[Finding]:
         message = f"torch {torch.version} is no {platform} build, so it cannot use {card.name}"
         yield Finding("warning", message, f"Install the engine's {platform} build.", "no_device")
     elif card.cuda:
-        yield _against_driver(job, needed, card.driver, card.cuda)
-        yield from _against_cards(job, needed)
+        yield _against_driver(inputs, needed, card.driver, card.cuda)
+        yield from _against_cards(inputs, needed)
     else:
         yield Finding("ok", f"torch {torch.version} is built for {platform} {dotted(needed)}")
 
 
-def capability(job: Job) -> Iterator[Finding]:
+def capability(inputs: Inputs) -> Iterator[Finding]:
     """The least capability of each kernel moves with every release, so few of these are faults."""
-    engine = job.engine
-    known = [(gpu.capability, gpu.name) for gpu in job.gpus if gpu.capability]
+    workload = inputs.workload
+    known = [(gpu.capability, gpu.name) for gpu in inputs.placement.cards if gpu.capability]
     if not known:
         return
     have, name = min(known)
     card = f"{name} has compute capability {dotted(have)}"
     found: list[tuple[Level, str, str]] = []
-    typed_dtype = engine.typed.get("dtype", "auto")
+    typed_dtype = workload.flags.dtype or "auto"
     if have < (8, 0) and typed_dtype == "bfloat16":
-        features = engine.profile.data.get("features", {})
-        refuses = "refuses_bfloat16" in features and engine.profile.has(
-            "refuses_bfloat16", engine.version
+        features = workload.profile.data.get("features", {})
+        refuses = "refuses_bfloat16" in features and workload.profile.has(
+            "refuses_bfloat16", workload.version
         )
-        level: Level = "fault" if refuses and _runs_here(job) else "warning"
-        fix = f"Use {engine.label('dtype')} float16."
+        level: Level = "fault" if refuses and _runs_here(inputs) else "warning"
+        fix = f"Use {workload.label('dtype')} float16."
         found.append((level, "bfloat16 needs 8.0", fix))
-    elif have < (8, 0) and typed_dtype == "auto" and engine.model.dtype == "bfloat16":
+    elif have < (8, 0) and typed_dtype == "auto" and workload.model.dtype == "bfloat16":
         fix = "If answers are empty or garbled, the model overflows float16: use a newer card."
         found.append(("warning", "this bfloat16 model can run only as float16", fix))
-    weights = _weight_format(job)
+    weights = _weight_format(inputs)
     if weights and have < (native := (8, 9) if weights == "FP8" else (10, 0)):
         outcome = "they need the slower weight-only kernels (Marlin), which not every version has"
         fix = "If the engine refuses them, use an AWQ, GPTQ or 16-bit checkpoint."
@@ -88,8 +90,8 @@ def capability(job: Job) -> Iterator[Finding]:
             outcome, fix = "the fallback needs 7.5", "Use a GPTQ, GGUF or 16-bit checkpoint."
         fact = f"{weights} weights are native from {dotted(native)}: {outcome}"
         found.append(("warning", fact, fix))
-    if have < (8, 0) and str(engine.typed.get("kv_dtype")).startswith("fp8"):
-        fix = f"If the engine refuses it, leave out {engine.label('kv_dtype')}."
+    if have < (8, 0) and str(workload.flags.kv_dtype).startswith("fp8"):
+        fix = f"If the engine refuses it, leave out {workload.label('kv_dtype')}."
         found.append(("warning", "most kernels for an FP8 cache need 8.0", fix))
     for level, fact, fix in found:
         yield Finding(level, f"{card}, and {fact}", fix, "unsupported")
@@ -101,7 +103,7 @@ def dotted(pair: Pair) -> str:
     return f"{pair[0]}.{pair[1]}"
 
 
-def _against_driver(job: Job, needed: Pair, driver: str, has: Pair) -> Finding:
+def _against_driver(inputs: Inputs, needed: Pair, driver: str, has: Pair) -> Finding:
     facts = f"torch is built for CUDA {dotted(needed)}, and driver {driver} has CUDA {dotted(has)}"
     if needed <= has:
         return Finding("ok", facts)
@@ -110,14 +112,16 @@ def _against_driver(job: Job, needed: Pair, driver: str, has: Pair) -> Finding:
         return Finding("ok", f"{facts}: {note}")
     newer = f"driver {_FIRST_DRIVER[needed[0]]} or newer" if needed[0] in _FIRST_DRIVER else None
     fix = f"Install {newer or 'a newer driver'}, or the engine's build for CUDA {has[0]}."
-    if _may_be_forward_compatible(job.command.env, driver) or not _runs_here(job):
+    if _may_be_forward_compatible(inputs.workload.command.env, driver) or not _runs_here(inputs):
         note = "it runs only with forward compatibility, on a data-center card"
         return Finding("warning", f"{facts}: {note}", fix, "driver_mismatch")
     return Finding("fault", facts, fix, "driver_mismatch")
 
 
-def _against_cards(job: Job, needed: Pair) -> Iterator[Finding]:
-    for name, have in {gpu.name: gpu.capability for gpu in job.gpus if gpu.capability}.items():
+def _against_cards(inputs: Inputs, needed: Pair) -> Iterator[Finding]:
+    for name, have in {
+        gpu.name: gpu.capability for gpu in inputs.placement.cards if gpu.capability
+    }.items():
         if have >= (10, 0) and needed < (12, 8):
             wanted = "CUDA 12.8 or newer"
         elif have < (7, 5) and needed >= (13, 0):
@@ -128,9 +132,11 @@ def _against_cards(job: Job, needed: Pair) -> Iterator[Finding]:
         yield Finding("warning", message, f"Install a build for {wanted}.", "driver_mismatch")
 
 
-def _misplaced_compat(job: Job, card: Gpu) -> Iterator[Finding]:
+def _misplaced_compat(inputs: Inputs, card: Gpu) -> Iterator[Finding]:
     """The cause of "forward compatibility was attempted on non supported HW"."""
-    if "GeForce" in card.name and (library := _newer_libcuda(job.command.env, card.driver)):
+    if "GeForce" in card.name and (
+        library := _newer_libcuda(inputs.workload.command.env, card.driver)
+    ):
         yield Finding(
             "warning",  # some engines and images take the folder off the path by themselves
             f"{library} is newer than driver {card.driver}, and {card.name} has no forward "
@@ -160,15 +166,15 @@ def _newer_libcuda(env: Mapping[str, str], driver: str) -> Path | None:
     return library if own and own[0] > (torch_files.pair(driver) or own)[0] else None
 
 
-def _runs_here(job: Job) -> bool:
+def _runs_here(inputs: Inputs) -> bool:
     """On the cards that we read, with the environment that we see."""
-    return job.command.transparent and not job.engine.placement().remote
+    return inputs.workload.command.transparent and not inputs.workload.ranks.remote
 
 
-def _weight_format(job: Job) -> str | None:
-    config = job.engine.model.config.get("quantization_config")
+def _weight_format(inputs: Inputs) -> str | None:
+    config = inputs.workload.model.config.get("quantization_config")
     config = config if isinstance(config, dict) else {}
-    names = [job.engine.typed.get("quantization")]
+    names = [inputs.workload.flags.quantization]
     names += [config.get(key) for key in ("quant_method", "quant_algo", "format")]
     words = str(names).lower()
     return "FP4" if "fp4" in words else "FP8" if re.search("fp8|float-quantized", words) else None

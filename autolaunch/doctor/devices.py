@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from autolaunch.discovery.job import Job
+from autolaunch.core.hardware import Gpu
 from autolaunch.host import amd, gpus, health
-from autolaunch.host.gpus import Gpu
 from autolaunch.host.health import Finding, Level
+from autolaunch.planning import refusals
+from autolaunch.planning.inputs import Inputs
 
 KERNEL_LOG = "/dev/kmsg"
 KERNEL_MODULE = "/proc/driver/nvidia"
@@ -19,8 +20,8 @@ _XID = re.compile(
 _SELECTORS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 
-def driver_trouble(error: Exception, job: Job | None) -> Finding:
-    level: Level = "warning" if job and job.engine.on_cpu else "fault"
+def driver_trouble(error: Exception, inputs: Inputs | None) -> Finding:
+    level: Level = "warning" if inputs and inputs.workload.on_cpu else "fault"
     if isinstance(error, TimeoutError):
         fix = "Look for Xid lines in dmesg. A wedged driver needs a reboot."
         return Finding(level, f"the driver did not answer in {gpus.TIMEOUT_S} s", fix, "no_device")
@@ -32,14 +33,14 @@ def driver_trouble(error: Exception, job: Job | None) -> Finding:
 
 
 def visible(
-    cards: Sequence[Gpu] | None, env: Mapping[str, str], job: Job | None
+    cards: Sequence[Gpu] | None, env: Mapping[str, str], inputs: Inputs | None
 ) -> Iterator[Finding]:
-    if job and job.engine.on_cpu:
+    if inputs and inputs.workload.on_cpu:
         yield Finding("ok", "the engine runs on the CPU, and needs no GPU")
     elif not cards:
-        yield _no_cards(job)
+        yield _no_cards(inputs)
     else:
-        yield from _selection(cards, env, job)
+        yield from _selection(cards, env, inputs)
 
 
 def condition(cards: Sequence[Gpu], used: Sequence[Gpu]) -> Iterator[Finding]:
@@ -72,7 +73,7 @@ def past_xids(cards: Sequence[Gpu]) -> Iterator[Finding]:
     yield from found or [Finding("ok", "the kernel log has no Xid event for these cards")]
 
 
-def _no_cards(job: Job | None) -> Finding:
+def _no_cards(inputs: Inputs | None) -> Finding:
     if amd.has_driver():
         message = "the AMD driver is loaded, and this user may open none of its cards"
         fix = "Join the groups render and video; give a container /dev/kfd and /dev/dri."
@@ -82,33 +83,39 @@ def _no_cards(job: Job | None) -> Finding:
             "Install the driver; start a container with --gpus all; have a pod request "
             "nvidia.com/gpu. Without a GPU, use the engine's CPU build."
         )
-    certain = job and _is_gpu_build(job) and job.engine.needs_local_gpus(0)
+    certain = (
+        inputs
+        and _is_gpu_build(inputs)
+        and inputs.workload.adapter.needs_local_gpus(inputs.workload, 0)
+    )
     return Finding("fault" if certain else "warning", message, fix, "no_device")
 
 
-def _is_gpu_build(job: Job) -> bool:
+def _is_gpu_build(inputs: Inputs) -> bool:
     """An engine outside Python, or a build for another accelerator, may do without our cards."""
-    return bool(job.python and job.engine.version) and not re.search(
-        "tpu|xpu|hpu|neuron", job.engine.version_text or ""
+    return bool(inputs.workload.python and inputs.workload.version) and not re.search(
+        "tpu|xpu|hpu|neuron", inputs.workload.version_text or ""
     )
 
 
-def _selection(cards: Sequence[Gpu], env: Mapping[str, str], job: Job | None) -> Iterator[Finding]:
+def _selection(
+    cards: Sequence[Gpu], env: Mapping[str, str], inputs: Inputs | None
+) -> Iterator[Finding]:
     is_amd = cards[0].vendor == "amd"
     names = [name for name in _SELECTORS[0 if is_amd else -1 :] if name in env]
     setting = ", ".join(f"{name}={env[name]!r}" for name in names)
     usable = gpus.visible(cards, env)
     fact = f"{len(usable)} of {len(cards)} visible" + (f" ({setting})" if setting else "")
     fix = f"Unset {' and '.join(names)}, or list the cards by number or UUID."
-    needed = job.engine.placement().gpus if job else 1
-    found = len(job.gpus) if job else len(usable)
+    needed = inputs.workload.ranks.gpus if inputs else 1
+    found = len(inputs.placement.cards) if inputs else len(usable)
     if found < needed:
-        certain = job is None or (job.python and job.missing_devices())
+        certain = inputs is None or (inputs.workload.python and refusals.missing_gpus(inputs))
         if len(cards) < needed or not names:
             fix = "Lower the parallel sizes, or give the engine more cards."
         elif any(not env[name] for name in names):
             fix += " An empty value hides every card."
-        fact += f", and the command needs {needed}" if job else ""
+        fact += f", and the command needs {needed}" if inputs else ""
         yield Finding("fault" if certain else "warning", fact, fix, "no_device")
     elif names and not env[names[-1]]:
         yield Finding("warning", f"{setting}: some ROCm releases then hide every card", fix)

@@ -11,15 +11,17 @@ from pathlib import Path
 
 from autolaunch.core import blocking
 from autolaunch.core.failure import ConfigError
+from autolaunch.core.hardware import Gpu
 from autolaunch.core.options import Options
 from autolaunch.core.units import GIB, size
-from autolaunch.discovery.job import Job
+from autolaunch.discovery import workload as reading
+from autolaunch.discovery.machine import with_machine
 from autolaunch.doctor import checks, cuda, devices, model, ranks
 from autolaunch.doctor.checks import Check, Finding
 from autolaunch.engines import command_text
 from autolaunch.host import gpus, installation, ports
-from autolaunch.host.gpus import Gpu
 from autolaunch.models import caches
+from autolaunch.planning.inputs import Inputs
 
 TIMEOUT_S = 30
 
@@ -29,7 +31,7 @@ class Examination:
     argv: Sequence[str]
     env: Mapping[str, str] = field(repr=False)
     secrets: list[str] = field(repr=False)
-    job: Job | None = None
+    inputs: Inputs | None = None
     torch: cuda.Torch | None = None
     cards: list[Gpu] = field(default_factory=list)
     used: list[Gpu] = field(default_factory=list)
@@ -43,8 +45,10 @@ class Examination:
         found = {"python": platform.python_version(), "system": platform.platform()}
         with contextlib.suppress(metadata.PackageNotFoundError):
             found["autolaunch"] = metadata.version("autolaunch-llm")
-        if self.job:
-            found[self.job.engine.profile.name] = self.job.engine.version_text or "unknown"
+        if self.inputs:
+            found[self.inputs.workload.profile.name] = (
+                self.inputs.workload.version_text or "unknown"
+            )
         if self.torch:
             found["torch"] = self.torch.version
         if self.cards and self.cards[0].driver:
@@ -61,16 +65,16 @@ def examine(
     )
     if argv:
         _read_command(exam, options)
-    job = exam.job
+    inputs = exam.inputs
     waiting = _read_cards(exam)
-    if job:
-        waiting |= _command_checks(job, exam.torch)
+    if inputs := exam.inputs:
+        waiting |= _command_checks(inputs, exam.torch)
     elif not argv:
         waiting["shm"] = lambda: ranks.shared_memory(len(exam.used))
     waiting["space"] = lambda: _room_for_kernels(exam.env)
     exam.findings += checks.run(waiting, TIMEOUT_S)
-    if job and checksums:
-        exam.findings += checks.run({"checksums": lambda: model.checksums(job)}, None)
+    if inputs and checksums:
+        exam.findings += checks.run({"checksums": lambda: model.checksums(inputs)}, None)
     findings = (
         replace(one, level="warning")
         if one.level == "fault" and one.check in options.ignored
@@ -82,15 +86,15 @@ def examine(
 
 
 def _read_command(exam: Examination, options: Options) -> None:
-    def read() -> tuple[Job, cuda.Torch | None]:
-        job = Job(exam.argv, exam.env, options)
-        exam.secrets += job.engine.secrets()
-        job.inspect()
-        return job, cuda.torch_of(job, ask_python=True)
+    def read() -> tuple[Inputs, cuda.Torch | None]:
+        inputs = reading.read_inputs(exam.argv, exam.env, options)
+        exam.secrets += inputs.workload.secrets()
+        inputs = replace(inputs, workload=reading.inspected(inputs.workload, options))
+        return inputs, cuda.torch_of(inputs, ask_python=True)
 
     try:
-        exam.job, exam.torch = blocking.within(TIMEOUT_S, read)
-        exam.env = exam.job.command.env
+        exam.inputs, exam.torch = blocking.within(TIMEOUT_S, read)
+        exam.env = exam.inputs.workload.command.env
     except ConfigError as error:
         fix = "Correct the file: the engine cannot read it either."
         exam.findings.append(Finding("fault", str(error), fix, "bad_arguments", "command"))
@@ -101,55 +105,57 @@ def _read_command(exam: Examination, options: Options) -> None:
 
 def _read_cards(exam: Examination) -> dict[str, Check]:
     """Returns the checks on them. A driver that fails is not asked again."""
-    job = exam.job
+    inputs = exam.inputs
     try:
-        cards = gpus.read(job.platform if job else None)
+        cards = gpus.read(inputs.workload.platform if inputs else None)
     except (gpus.DriverError, TimeoutError) as error:
-        exam.findings.append(replace(devices.driver_trouble(error, job), check="driver"))
+        exam.findings.append(replace(devices.driver_trouble(error, inputs), check="driver"))
         return {}
-    if job:
-        job.read_devices()
+    if inputs:
+        inputs = exam.inputs = with_machine(inputs)
     exam.cards = cards or []
-    exam.used = job.gpus if job else gpus.visible(exam.cards, exam.env)
+    exam.used = list(inputs.placement.cards) if inputs else gpus.visible(exam.cards, exam.env)
     return {
-        "devices": lambda: devices.visible(cards, exam.env, job),
-        "health": lambda: devices.condition(exam.cards, exam.used if job else exam.cards),
+        "devices": lambda: devices.visible(cards, exam.env, inputs),
+        "health": lambda: devices.condition(exam.cards, exam.used if inputs else exam.cards),
         "xid": lambda: devices.past_xids(exam.cards),
         "topology": lambda: ranks.topology(exam.used),
     }
 
 
-def _command_checks(job: Job, torch: cuda.Torch | None) -> dict[str, Check]:
+def _command_checks(inputs: Inputs, torch: cuda.Torch | None) -> dict[str, Check]:
     return {
-        "engine": lambda: _program(job),
-        "cuda": lambda: cuda.build(job, torch),
-        "capability": lambda: cuda.capability(job),
-        "shm": lambda: ranks.shared_memory(len(job.gpus)),
-        "nccl": lambda: ranks.interface(job),
-        "model": lambda: (*model.exists(job), *model.files(job)),
-        "tokenizer": lambda: model.tokenizer(job),
+        "engine": lambda: _program(inputs),
+        "cuda": lambda: cuda.build(inputs, torch),
+        "capability": lambda: cuda.capability(inputs),
+        "shm": lambda: ranks.shared_memory(len(inputs.placement.cards)),
+        "nccl": lambda: ranks.interface(inputs),
+        "model": lambda: (*model.exists(inputs), *model.files(inputs)),
+        "tokenizer": lambda: model.tokenizer(inputs),
         "disk": lambda: model.download_space(
-            job, "fault" if job.command.transparent else "warning"
+            inputs, "fault" if inputs.workload.command.transparent else "warning"
         ),
-        "port": lambda: _port(job),
+        "port": lambda: _port(inputs),
     }
 
 
-def _program(job: Job) -> Iterator[Finding]:
-    program, engine = job.command.argv[0], job.engine
-    if installation.locate(program, job.command.outer_env, ".") is None:
+def _program(inputs: Inputs) -> Iterator[Finding]:
+    program, workload = inputs.workload.command.argv[0], inputs.workload
+    if installation.locate(program, inputs.workload.command.outer_env, ".") is None:
         fix = "Install the engine, or activate its environment."
         yield Finding("fault", f"{program} is not found, or is not executable", fix, "toolchain")
     else:
-        yield Finding("ok", f"{engine.profile.title} {engine.version_text or '(version unknown)'}")
+        yield Finding(
+            "ok", f"{workload.profile.title} {workload.version_text or '(version unknown)'}"
+        )
 
 
-def _port(job: Job) -> Iterator[Finding]:
-    endpoint = job.engine.endpoint()
+def _port(inputs: Inputs) -> Iterator[Finding]:
+    endpoint = inputs.workload.endpoint
     if ports.is_taken(endpoint):
         message = ports.describe(endpoint, ports.listeners(endpoint))
         yield Finding("fault", message, "Free it, or choose another address.", "port_in_use")
-    elif endpoint.speaks != "nothing":
+    elif endpoint.interface != "nothing":
         yield Finding("ok", f"{endpoint.socket_path or f'port {endpoint.port}'} is free")
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from autolaunch.core import blocking
 from autolaunch.core.units import size
-from autolaunch.discovery.job import Job
 from autolaunch.doctor import shards
 from autolaunch.host.health import Finding, Level
 from autolaunch.models import caches, weights
 from autolaunch.models import files as model_files
-from autolaunch.models.files import Source
+from autolaunch.models.source import Source
+from autolaunch.planning.inputs import Inputs
 
 _READS_THE_USUAL_FILES = (None, "auto", "hf", "safetensors", "fastsafetensors", "gguf")
 _TOKENIZER = re.compile(r"tokenizer\.json|tekken\.json|vocab\..*|.*\.(?:model(?:\.v\w+)?|tiktoken)")
@@ -42,30 +42,34 @@ class _Place:
         return f"Download it again: hf download {self.source.name} --force-download"
 
 
-def exists(job: Job) -> Iterator[Finding]:
+def exists(inputs: Inputs) -> Iterator[Finding]:
     """For the doctor only: at a launch, the engine has the last word on what a name means."""
-    place = _place(job)
+    place = _place(inputs)
     if place is None or place.path:
         return
-    name, model = place.source.name, job.engine.model
+    name, model = place.source.name, inputs.workload.model
     if name.startswith(("/", "./", "../")):
-        level: Level = "warning" if job.engine.placement().remote else "fault"
+        level: Level = "warning" if inputs.workload.ranks.remote else "fault"
         fix = "Check the path, and that its volume is mounted."
         yield Finding(level, f"{name} does not exist", fix, "model_load")
     elif model.config:
         yield Finding("ok", f"{name} is on the hub, and the engine will download it")
     else:
-        certain = place.offline and re.fullmatch(r"[\w./-]+", name) and job.command.transparent
+        certain = (
+            place.offline
+            and re.fullmatch(r"[\w./-]+", name)
+            and inputs.workload.command.transparent
+        )
         fix = "Check its name, the network, and HF_TOKEN for a gated model; or download it first."
         message = f"{name} was not found: {model.unknown}"
         yield Finding("fault" if certain else "warning", message, fix, "model_load")
 
 
-def files(job: Job) -> Iterator[Finding]:
-    place, engine = _place(job), job.engine
-    if place is None or place.path is None or engine.typed.get("load_format") == "dummy":
+def files(inputs: Inputs) -> Iterator[Finding]:
+    place, workload = _place(inputs), inputs.workload
+    if place is None or place.path is None or workload.flags.load_format == "dummy":
         return
-    level: Level = "fault" if _loads_these_files(job, place) else "warning"
+    level: Level = "fault" if _loads_these_files(inputs, place) else "warning"
     try:
         wanted = _weight_files(place.path)
     except model_files.Unreadable as error:
@@ -77,7 +81,7 @@ def files(job: Job) -> Iterator[Finding]:
         found.append(Finding("ok", "the cache has a part of it; the engine will download the rest"))
     elif missing:
         message = f"{place.path} lacks {_listed(missing)}"
-        needed = _needs_all_of(job, place.path, missing)
+        needed = _needs_all_of(inputs, place.path, missing)
         found.append(Finding(level if needed else "warning", message, place.fix, "model_load"))
     elif not wanted and not _may_hold_weights(place.path):
         message = f"{place.path} holds no weight files"
@@ -102,11 +106,11 @@ def files(job: Job) -> Iterator[Finding]:
         yield Finding("ok", f"every weight file is there{state}")
 
 
-def checksums(job: Job) -> Iterator[Finding]:
+def checksums(inputs: Inputs) -> Iterator[Finding]:
     """Bounds each of its own waits, since reading everything may take an hour."""
 
     def present() -> tuple[str, list[Path]]:
-        place = _place(job)
+        place = _place(inputs)
         if place is None or place.path is None:
             return "", []
         return place.fix, list(filter(os.path.exists, _weight_files(place.path)))
@@ -126,22 +130,26 @@ def checksums(job: Job) -> Iterator[Finding]:
         )
 
 
-def tokenizer(job: Job) -> Iterator[Finding]:
+def tokenizer(inputs: Inputs) -> Iterator[Finding]:
     """Never a fault: a server may take token ids, or have its tokenizer in the model's code."""
-    place, engine = _place(job), job.engine
+    place, workload = _place(inputs), inputs.workload
     if place is None or place.path is None or not (place.local or place.offline):
         return
-    if any(word.replace("_", "-").startswith("--skip-tok") for word in job.command.argv):
+    if any(
+        word.replace("_", "-").startswith("--skip-tok") for word in inputs.workload.command.argv
+    ):
         return
-    own = engine.typed.get("tokenizer")
-    folder = Path(job.command.cwd, own) if own else place.path
+    own = workload.flags.tokenizer
+    folder = Path(inputs.workload.command.cwd, own) if own else place.path
     if not os.path.isdir(folder) or not (own or os.path.exists(folder / "config.json")):
         return
     names = [name for name in os.listdir(folder) if _TOKENIZER.fullmatch(name)]
     if any(os.path.exists(folder / name) and os.path.getsize(folder / name) for name in names):
         yield Finding("ok", "its files are there")
         return
-    flag = f", or name one with {engine.label('tokenizer')}" * ("tokenizer" in engine.profile.flags)
+    flag = f", or name one with {workload.label('tokenizer')}" * (
+        "tokenizer" in workload.profile.flags
+    )
     yield Finding(
         "warning",
         f"{folder} has no tokenizer, which may show only at the first request",
@@ -150,11 +158,11 @@ def tokenizer(job: Job) -> Iterator[Finding]:
     )
 
 
-def download_space(job: Job, level: Level = "warning") -> Iterator[Finding]:
-    place, whole_bytes = _place(job), job.engine.model.weights_bytes
+def download_space(inputs: Inputs, level: Level = "warning") -> Iterator[Finding]:
+    place, whole_bytes = _place(inputs), inputs.workload.model.weights_bytes
     if place is None or place.local or place.offline or not whole_bytes:
         return
-    if job.engine.typed.get("load_format") == "dummy":
+    if inputs.workload.flags.load_format == "dummy":
         return
     cache = _cache(place.source)
     repository = cache / ("models--" + place.source.name.replace("/", "--"))
@@ -175,8 +183,8 @@ def download_space(job: Job, level: Level = "warning") -> Iterator[Finding]:
         yield Finding("ok", f"{facts} has {size(free_bytes)} free")
 
 
-def _place(job: Job) -> _Place | None:
-    if (source := job.engine.source()) is None:
+def _place(inputs: Inputs) -> _Place | None:
+    if (source := inputs.workload.adapter.model_source(inputs.workload)) is None:
         return None
     local = os.path.exists(Path(source.cwd, source.name))
     elsewhere = caches.uses_modelscope(source.env)
@@ -191,22 +199,22 @@ def _weight_files(path: Path) -> list[Path]:
     return found if indexed else shards.with_siblings(found)
 
 
-def _loads_these_files(job: Job, place: _Place) -> bool:
+def _loads_these_files(inputs: Inputs, place: _Place) -> bool:
     """Online, the hub may have a newer revision. A prefix may point at another cache."""
-    engine = job.engine
+    workload = inputs.workload
     two_formats = place.path and place.path.is_dir() and any(place.path.glob("consolidated*"))
     return bool(
-        (place.local or (place.offline and job.command.transparent))
-        and engine.typed.get("load_format") in _READS_THE_USUAL_FILES
-        and not (two_formats or engine.opaque() or engine.placement().remote)
+        (place.local or (place.offline and inputs.workload.command.transparent))
+        and workload.flags.load_format in _READS_THE_USUAL_FILES
+        and not (two_formats or workload.opaque or workload.ranks.remote)
     )
 
 
-def _needs_all_of(job: Job, folder: Path, missing: Sequence[Path]) -> bool:
+def _needs_all_of(inputs: Inputs, folder: Path, missing: Sequence[Path]) -> bool:
     """Some versions pass over a missing shard, and serve if they needed none of its tensors."""
-    if job.engine.placement().several_nodes:
+    if inputs.workload.ranks.several_nodes:
         return False
-    shape, names = job.engine.model.shape, {file.name for file in missing}
+    shape, names = inputs.workload.model.shape, {file.name for file in missing}
     index = next(filter(os.path.exists, (folder / name for name in weights.INDEXES)), None)
     if index is None:
         return True

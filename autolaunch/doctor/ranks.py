@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 import psutil
 import pynvml
 
+from autolaunch.core.hardware import Gpu
 from autolaunch.core.units import GIB, size
-from autolaunch.discovery.job import Job
 from autolaunch.host import gpus
-from autolaunch.host.gpus import Gpu
 from autolaunch.host.health import Finding
+from autolaunch.planning.inputs import Inputs
 
 SHM = "/dev/shm"
 _ENOUGH_SHM_BYTES = GIB
@@ -34,10 +34,10 @@ def shared_memory(ranks: int) -> Iterator[Finding]:
         yield Finding("warning", f"{fact}, which is little for {ranks} ranks", fix, "shm")
 
 
-def interface(job: Job) -> Iterator[Finding]:
-    engine, env = job.engine, job.command.env
-    placement = engine.placement()
-    if engine.on_cpu or (placement.gpus < 2 and not placement.several_nodes):
+def interface(inputs: Inputs) -> Iterator[Finding]:
+    workload, env = inputs.workload, inputs.workload.command.env
+    ranks = workload.ranks
+    if workload.on_cpu or (ranks.gpus < 2 and not ranks.several_nodes):
         return
     up = _interfaces()
     fix = f"Name one of those that are up: {', '.join(up) or 'there is none'}."
@@ -45,10 +45,17 @@ def interface(job: Job) -> Iterator[Finding]:
         if chosen := _chosen_by_nccl(wanted, up):
             yield Finding("ok", f"NCCL_SOCKET_IFNAME selects {', '.join(chosen)}")
         else:
-            certain = job.python and job.gpus and job.command.transparent and not placement.remote
+            certain = (
+                inputs.workload.python
+                and inputs.placement.cards
+                and inputs.workload.command.transparent
+                and not ranks.remote
+            )
             message = f"NCCL_SOCKET_IFNAME={wanted} matches no interface"
-            yield Finding("fault" if certain and engine.tp > 1 else "warning", message, fix, "nccl")
-    elif placement.several_nodes:
+            yield Finding(
+                "fault" if certain and workload.flags.tp > 1 else "warning", message, fix, "nccl"
+            )
+    elif ranks.several_nodes:
         real = [name for name in up if not name.startswith(_VIRTUAL)]
         if len(real) > 1:
             message = f"NCCL will choose among {', '.join(real)} to reach the other nodes"

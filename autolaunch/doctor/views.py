@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autolaunch.core import text
+from autolaunch.core.hardware import Gpu
 from autolaunch.core.units import GIB, size
 from autolaunch.doctor.cuda import dotted
 from autolaunch.doctor.examination import Examination
 from autolaunch.engines import command_text
 from autolaunch.host import namespaces
-from autolaunch.host.gpus import Gpu
 
 _COLUMNS = 80
 _NAME_COLUMNS = 44
@@ -84,7 +84,7 @@ def _table(exam: Examination) -> Iterator[str]:
             held = size(held_bytes) if held_bytes else "an unknown amount"
             name = namespaces.gpu_holder_name(pid) or "not visible from here"
             yield f"        pid {pid} ({name}) holds {held}"
-    notes = [f"* {'used by this command' if exam.job else 'visible'}"] if exam.used else []
+    notes = [f"* {'used by this command' if exam.inputs else 'visible'}"] if exam.used else []
     first = exam.cards[0]
     notes += [f"driver {first.driver}"] if first.driver else []
     notes += [f"CUDA up to {dotted(first.cuda)}"] if first.cuda else []

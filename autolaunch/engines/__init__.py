@@ -1,15 +1,13 @@
-"""Each engine's command line and memory arithmetic. Nothing outside here knows one by name."""
+"""Each engine's command line and memory arithmetic. Nothing here reads or writes a file."""
 
 import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from autolaunch.engines.engine import Engine
-    from autolaunch.engines.recognise import Command
+    from autolaunch.engines.adapter import Adapter
 
 
-def engine_for(command: "Command") -> "Engine":
-    """profiles/engines/NAME.yaml goes with the class Name in the module NAME."""
-    name = command.profile.name
-    engine: Engine = getattr(importlib.import_module(f"{__name__}.{name}"), name.title())(command)
-    return engine
+def adapter_for(name: str) -> "Adapter":
+    """The profile profiles/engines/NAME.yaml goes with `ADAPTER` in the module NAME."""
+    adapter: Adapter = importlib.import_module(f"{__name__}.{name}").ADAPTER
+    return adapter

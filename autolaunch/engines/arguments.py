@@ -4,15 +4,13 @@ import functools
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from autolaunch.core import versions
 from autolaunch.core.settings import AUTO
 from autolaunch.core.versions import Version
-from autolaunch.engines import config_file
 from autolaunch.engines.recognise import Command
 from autolaunch.profiles import Flag, Profile
 
@@ -24,39 +22,56 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])|([KMGT])(i?))")
 @dataclass
 class Arguments:
     values: dict[str, Any] = field(default_factory=dict)
-    """What was typed, on the command line or in its config file, by the key of the flag."""
-    places: dict[str, int] = field(default_factory=dict)
-    """Where in the command line the winning value stands."""
-    others: dict[str, list[str]] = field(default_factory=dict)
-    """The flags that have no key in the profile, each with the words that follow it."""
+    """What the user set, on the command line or in its config file, by the key of the flag."""
+    words: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The words after each flag, by its key or, if the profile does not have it, by its name."""
+    spans: dict[str, list[slice]] = field(default_factory=dict)
+    """Each place where a flag stands in the command line, under the same keys and names."""
     invalid: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    ignores_config: bool = False
 
 
-@functools.lru_cache(maxsize=8)
-def parse(command: Command, version: Version | None) -> Arguments:
+def parse(command: Command, version: Version | None, config: Mapping[Any, Any]) -> Arguments:
     known = command.profile
-    typed = _read(command.argv[command.start :], known, version, command.start)
+    found = _read(command.argv[command.start :], known, version, command.start)
     for key, flag in known.flags.items():
-        if flag.variable and flag.variable in command.env and key not in typed.values:
-            _store(typed, flag, [command.env[flag.variable]], known)
-    path = typed.values.get("config")
-    if path is None or not known.data["syntax"].get("config_holds_flags"):
-        return typed
+        if flag.variable and flag.variable in command.env and key not in found.values:
+            _store(found, flag, [command.env[flag.variable]], known)
+    if "config" not in found.values or not known.data["syntax"].get("config_holds_flags"):
+        return found
     if "--config" not in command.argv[command.start :]:
-        typed.notes.append(
+        found.ignores_config = True
+        found.notes.append(
             f"{known.title} ignores this config file: write `--config FILE`, in two words"
         )
-        return typed
-    config = config_file.read(Path(command.cwd, path))
-    filed = _read(list(config_file.as_flags(config)), known, version, 0)
-    typed.values, typed.others = filed.values | typed.values, filed.others | typed.others
-    typed.invalid += [key for key in filed.invalid if key not in typed.values]
-    return typed
+        return found
+    filed = _read(list(_as_flags(config)), known, version, 0)
+    found.values, found.words = filed.values | found.values, filed.words | found.words
+    found.invalid += [key for key in filed.invalid if key not in found.values]
+    return found
+
+
+def identify(word: str, known: Profile, version: Version | None) -> str:
+    """Returns the key or the name under which `Arguments` holds this flag."""
+    found = resolve(word, known, version)
+    return found[0].key if found else _usual(word, known)
+
+
+def _as_flags(config: Mapping[Any, Any]) -> Iterator[str]:
+    for key, value in config.items():
+        if isinstance(value, bool):
+            yield f"--{key}" if value else f"--no-{key}"
+        elif isinstance(value, list):
+            yield from (f"--{key}", *(str(v) for v in value if not isinstance(v, list | dict)))
+        elif isinstance(value, dict):
+            yield from (f"--{key}", json.dumps(value, default=str, skipkeys=True))
+        else:
+            yield from (f"--{key}", str(value))
 
 
 def resolve(word: str, known: Profile, version: Version | None) -> tuple[Flag, bool] | None:
-    """The flag that a word names, and False if it is the negated form."""
+    """Returns the flag that a word names, and False if the word is its negated form."""
     syntax, forms = known.data["syntax"], _forms(known, version)
     word = _usual(word, known)
     if word in forms:
@@ -71,14 +86,14 @@ def resolve(word: str, known: Profile, version: Version | None) -> tuple[Flag, b
 
 
 def _usual(word: str, known: Profile) -> str:
-    """With hyphens, where the engine takes underscores for them."""
+    """Replaces underscores by hyphens, where the engine treats them alike."""
     is_alike = known.data["syntax"].get("underscores") and word.startswith("--")
     return word.replace("_", "-") if is_alike else word
 
 
 @functools.lru_cache(maxsize=8)
 def _forms(known: Profile, version: Version | None) -> dict[str, tuple[Flag, bool, bool]]:
-    """By spelling: the flag, False if it is negated, and whether this version has it."""
+    """Maps each spelling to its flag, False if it negates, and whether this version has it."""
     forms: dict[str, tuple[Flag, bool, bool]] = {}
     for flag in known.flags.values():
         for name, spelling in zip(flag.names, flag.spellings, strict=True):
@@ -95,7 +110,7 @@ def _forms(known: Profile, version: Version | None) -> dict[str, tuple[Flag, boo
 
 
 def as_object(value: object) -> dict[str, Any]:
-    """A JSON argument, or nothing if it is not one."""
+    """Parses a JSON argument. Anything that is no JSON object gives an empty one."""
     try:
         parsed = json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
@@ -104,61 +119,60 @@ def as_object(value: object) -> dict[str, Any]:
 
 
 def _read(words: Sequence[str], known: Profile, version: Version | None, offset: int) -> Arguments:
-    found = Arguments()
+    found, syntax = Arguments(), known.data["syntax"]
     dotted: dict[str, dict[str, Any]] = {}
-    dotted_others: dict[str, dict[str, Any]] = {}
     loose: list[str] = []
     at = 0
     while at < len(words):
-        word, at = words[at], at + 1
-        if not _is_flag(word):
-            loose.append(word)
+        word, first, at = words[at], at, at + 1
+        if word == "--" or not _is_flag(word):
+            loose += [word] * (word != "--")
             continue
         name, equals, inline = word.partition("=")
-        name, *path = name.split(".") if known.data["syntax"].get("dotted") else [name]
+        name, *path = name.split(".") if syntax.get("dotted") else [name]
         flag, on = resolve(name, known, version) or (None, True)
-        if flag and equals and known.data["syntax"].get("two_words"):
+        if flag and equals and syntax.get("two_words"):
             found.invalid.append(flag.key)
             found.notes.append(f"{known.title} rejects `{name}=VALUE`: write it in two words")
             continue
-        following = 0
-        while at + following < len(words) and not _is_flag(words[at + following]):
-            following += 1
-        if flag is None:
-            # Its arity is unknown. Only the very last word can still be the model.
-            last_word = at + following == len(words) and following > (0 if equals else 1)
-            maybe_model = at + following == len(words) and following and "/" in words[-1]
-            count = following - bool(last_word or maybe_model) if word != "--" else 0
-            given = [inline] if equals else list(words[at : at + count])
-            at += count
-            if path and given:
-                _nest(dotted_others.setdefault(_usual(name, known), {}), path, given[0])
-            elif word != "--":
-                found.others[_usual(name, known)] = given
-        elif flag.type == "switch":
+        count = _count_values(flag, words, at, bool(equals))
+        given, at = [inline] if equals else list(words[at : at + count]), at + count
+        identity = flag.key if flag else _usual(name, known)
+        found.words[identity] = tuple(given)
+        found.spans.setdefault(identity, []).append(slice(offset + first, offset + at))
+        if flag and flag.type == "switch":
             found.values[flag.key] = on
-        else:
-            count = 0 if equals else following if flag.type == "list" else min(following, 1)
-            given = [inline] if equals else list(words[at : at + count])
-            at += count
-            if flag.type == "optional" and not given:
-                found.values[flag.key] = "" if flag.secret else "on"
-                continue
-            if path and flag.type != "text":
-                found.invalid.append(flag.key)
-            elif path and given:
-                _nest(dotted.setdefault(flag.key, {}), path, given[0])
-            elif _store(found, flag, given, known):
-                found.places[flag.key] = offset + at - 1
-    for key, value in dotted.items():
-        found.values[key] = json.dumps(value)
-        found.places.pop(key, None)
-    found.others |= {name: [json.dumps(value)] for name, value in dotted_others.items()}
-    if loose[:1] == [known.data["syntax"].get("subcommand")]:  # which may be left out
+        elif flag and flag.type == "optional" and not given:
+            found.values[flag.key] = "" if flag.secret else "on"
+        elif flag and path and flag.type != "text":
+            found.invalid.append(flag.key)
+        elif path and given:
+            _nest(dotted.setdefault(identity, {}), path, given[0])
+        elif flag:
+            _store(found, flag, given, known)
+    for identity, value in dotted.items():
+        found.words[identity] = (json.dumps(value),)
+        if identity in known.flags:
+            found.values[identity] = json.dumps(value)
+    if loose[:1] == [syntax.get("subcommand")]:  # which may be left out
         del loose[0]
-    if loose and known.data["syntax"].get("positional_model"):
+    if loose and syntax.get("positional_model"):
         found.values.setdefault("model", loose[0])
     return found
+
+
+def _count_values(flag: Flag | None, words: Sequence[str], at: int, has_inline_value: bool) -> int:
+    """Returns how many of the words from `at` on belong to the flag before them."""
+    following = 0
+    while at + following < len(words) and not _is_flag(words[at + following]):
+        following += 1
+    if flag is None:
+        # We do not know how many values it takes. Only the very last word can still be the model.
+        is_last = following and at + following == len(words)
+        return following - bool(is_last and (has_inline_value or following > 1 or "/" in words[-1]))
+    if has_inline_value or flag.type == "switch":
+        return 0
+    return following if flag.type == "list" else min(following, 1)
 
 
 def _is_flag(word: str) -> bool:
@@ -177,19 +191,18 @@ def _nest(into: dict[str, Any], path: Sequence[str], text: str) -> None:
     into[path[-1]] = as_object(f'{{"value": {text}}}').get("value", text) if shallow else text
 
 
-def _store(found: Arguments, flag: Flag, given: list[str], known: Profile) -> bool:
+def _store(found: Arguments, flag: Flag, given: list[str], known: Profile) -> None:
     try:
         found.values[flag.key] = given if flag.type == "list" else _convert(flag, given[0], known)
     except (ValueError, IndexError, OverflowError):
         found.values.pop(flag.key, None)
         found.invalid.append(flag.key)
-        return False
+        return
     cuts = (
         flag.type == "size" and known.data["syntax"].get("leading_digits") and "," not in given[0]
     )
     if cuts and (number := str(found.values[flag.key])) != given[0].strip():
         found.notes.append(f"{known.title} reads {flag.label()} {given[0]} as {number}")
-    return True
 
 
 def _convert(flag: Flag, text: str, known: Profile) -> Any:

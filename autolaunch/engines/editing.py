@@ -1,45 +1,122 @@
-"""Writes changed settings into an engine's command line and variables."""
+"""Applies edits to a command line, to its variables, and to a copy of its config file."""
 
-from autolaunch.core.settings import AUTO, Values
-from autolaunch.core.versions import Version
-from autolaunch.engines.arguments import Arguments
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from autolaunch.core.edit import Edit
+from autolaunch.core.settings import AUTO
+from autolaunch.engines import arguments
 from autolaunch.engines.recognise import Command
 
-
-def edit(
-    command: Command, typed: Arguments, changes: Values, version: Version | None
-) -> tuple[list[str], dict[str, str]]:
-    """The new command line and variables. A typed value is replaced where it stands."""
-    argv, appended, variables = list(command.argv), [], {}
-    for key, value in changes.items():
-        flag = command.profile.flags[key]
-        words, value_text = flag.words(version), spell(key, value)
-        if key in typed.places and flag.type != "switch":
-            old = argv[typed.places[key]]
-            name = old.partition("=")[0] + "=" if old.startswith("-") and "=" in old else ""
-            argv[typed.places[key]] = name + value_text
-        elif words:
-            appended += words if flag.type == "switch" else [*words, value_text]
-        elif flag.variable:
-            variables[flag.variable] = value_text
-    end = argv.index("--", command.start) if "--" in argv[command.start :] else len(argv)
-    argv[end:end] = appended
-    return set_variables(command, argv, variables)
+if TYPE_CHECKING:
+    from autolaunch.engines.workload import Workload
 
 
-def set_variables(
-    command: Command, argv: list[str], variables: dict[str, str]
-) -> tuple[list[str], dict[str, str]]:
-    """A variable that an `env` prefix sets would override ours, so it is changed there."""
-    outer = dict(variables)
-    for at, word in enumerate(argv[: command.program]):
-        if "=" in word and (name := word.partition("=")[0]) in variables:
-            argv[at] = f"{name}={variables[name]}"
-            outer.pop(name, None)
-    return argv, outer
+def apply(workload: "Workload", edits: Sequence[Edit]) -> "Workload":
+    """Makes the edits in order. A value that the user set is replaced where it stands."""
+    overlay = workload.adapter.config_edits(workload, edits)
+    for edit in workload.adapter.command_edits(workload, edits):
+        flag = workload.profile.flags.get(edit.target)
+        if flag and flag.variable and not flag.names:
+            edit = replace(edit, target=flag.variable)
+        if edit.target.startswith("-") or edit.target in workload.profile.flags:
+            command = _edit_flag(workload, edit)
+            workload = replace(_edit_flag_in_config(workload, edit), command=command)
+        else:
+            workload = replace(workload, command=_edit_variable(workload.command, edit))
+    if not overlay:
+        return workload
+    where = workload.flags.config or f"a file for {workload.label('config')}"
+    changes = (*workload.config_changes, f"with this in {where}: {json.dumps(overlay)}")
+    return replace(workload, config=_overlaid(workload.config, overlay), config_changes=changes)
 
 
-def spell(key: str, value: object) -> str:
-    if key == "context" and value == AUTO:
+def spell(target: str, value: object) -> str:
+    if target == "context" and value == AUTO:
         return "auto"
     return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _edit_flag(workload: "Workload", edit: Edit) -> Command:
+    command, argv = workload.command, list(workload.command.argv)
+    flag = workload.profile.flags.get(edit.target)
+    identity = arguments.identify(edit.target, workload.profile, workload.version)
+    spans = workload.arguments.spans.get(identity, [])
+    if edit.action == "rename":
+        for span in spans:
+            argv[span.start] = edit.new + argv[span.start].removeprefix(_name(argv[span.start]))
+        return replace(command, argv=tuple(argv))
+    values = edit.new if isinstance(edit.new, tuple) else () if edit.new is True else (edit.new,)
+    words = [spell(edit.target, value) for value in values]
+    name, equals, _ = argv[spans[-1].start].partition("=") if spans else ("", "", "")
+    if edit.action == "set" and words and spans and name == _name(name):
+        inline = equals and len(words) == 1
+        argv[spans[-1]] = [f"{name}={words[0]}"] if inline else [name, *words]
+        return replace(command, argv=tuple(argv))
+    for span in reversed(spans):
+        del argv[span.start : span.start + 1 if edit.old is True else span.stop]
+    if edit.action == "set":
+        end = argv.index("--", command.start) if "--" in argv[command.start :] else len(argv)
+        argv[end:end] = [*((flag and flag.words(workload.version)) or [edit.target]), *words]
+    return replace(command, argv=tuple(argv))
+
+
+def _name(word: str) -> str:
+    """Returns the flag without its `.key` or its `=value`."""
+    return word.partition("=")[0].partition(".")[0]
+
+
+def _edit_flag_in_config(workload: "Workload", edit: Edit) -> "Workload":
+    """A flag that is set needs no edit there, since the command line outranks the file."""
+    profile, version, config = workload.profile, workload.version, dict(workload.config)
+    if edit.action == "set" or not profile.data["syntax"].get("config_holds_flags"):
+        return workload
+    identity, changes = arguments.identify(edit.target, profile, version), workload.config_changes
+    for key in workload.config:
+        if arguments.identify(f"--{key}", profile, version) == identity:
+            value, clause = config.pop(key), f"without {key}"
+            if edit.action == "rename":
+                config[edit.new.lstrip("-")] = value
+                clause = f"with {edit.new.lstrip('-')} in place of {key}"
+            changes += (f"{clause} in {workload.flags.config}",)
+    return replace(workload, config=config, config_changes=changes)
+
+
+def _edit_variable(command: Command, edit: Edit) -> Command:
+    if edit.action == "set":
+        return _with_variable(command, edit.target, spell(edit.target, edit.new))
+    value, command = command.env.get(edit.target), _with_variable(command, edit.target, None)
+    is_moved = edit.action == "rename" and value is not None
+    return _with_variable(command, edit.new, value) if is_moved else command
+
+
+def _with_variable(command: Command, name: str, value: str | None) -> Command:
+    """An `env` prefix would override our value, so a variable that it sets is changed there."""
+    prefix, rest = command.argv[: command.program], command.argv[command.program :]
+    is_in_prefix = any(word.startswith(f"{name}=") for word in prefix)
+    edited = (f"{name}={value}" if word.startswith(f"{name}=") else word for word in prefix)
+    kept = [word for word in edited if value is not None or not word.startswith(f"{name}=")]
+    outside = {} if is_in_prefix and value is not None else {name: value}
+    return replace(
+        command,
+        argv=(*kept, *rest),
+        program=len(kept),
+        start=command.start + len(kept) - len(prefix),
+        env=_updated(command.env, {name: value}),
+        outer_env=_updated(command.outer_env, outside),
+        edited_variables={**command.edited_variables, **outside},
+    )
+
+
+def _updated(env: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**env, **changes}.items() if value is not None}
+
+
+def _overlaid(config: Mapping[Any, Any], overlay: Mapping[str, Any]) -> dict[Any, Any]:
+    merged = dict(config)
+    for key, value in overlay.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both else value
+    return merged

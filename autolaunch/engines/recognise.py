@@ -9,8 +9,8 @@ from pathlib import PurePath
 
 from autolaunch import profiles
 from autolaunch.core.failure import UsageError
+from autolaunch.core.versions import PYTHON
 from autolaunch.engines import command_text
-from autolaunch.host.installation import PYTHON
 from autolaunch.profiles import Profile
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "su", "tmux", "screen"}
@@ -36,9 +36,23 @@ class Command:
     """The index of the engine's first argument."""
     outer_env: Mapping[str, str] = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
-    """As the engine will see it, after an `env` prefix."""
+    """The variables as the engine will see them, after an `env` prefix."""
     cwd: str = "."
     transparent: bool = True
+    """No prefix changes the environment, so the PATH that we see is the engine's."""
+    edited_variables: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    """How edits have changed `outer_env`. A variable that they have removed is None."""
+
+    def is_on(self, variable: str) -> bool:
+        return self.env.get(variable, "").lower() in ("1", "true")
+
+    @property
+    def text(self) -> str:
+        """The command as a line for a shell, with a variable in place of each secret."""
+        edited = self.edited_variables
+        unset = [word for name in edited if edited[name] is None for word in ("-u", name)]
+        variables = {name: value for name, value in edited.items() if value is not None}
+        return command_text.pasteable([*(["env", *unset] if unset else []), *self.argv], variables)
 
 
 def recognise(argv: Sequence[str], env: Mapping[str, str], engine: str | None = None) -> Command:

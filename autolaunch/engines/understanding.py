@@ -4,27 +4,41 @@ Each finding is a clause for the operator. A command with any is launched as giv
 """
 
 import fnmatch
-import functools
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autolaunch import profiles
-from autolaunch.core import versions
 from autolaunch.engines import arguments
 from autolaunch.engines.recognise import Command
 from autolaunch.models.shape import Model
 
+if TYPE_CHECKING:
+    from autolaunch.engines.workload import Workload
+
 _ANY = "any"
+# A larger draft may be another copy of the model, of which only the prediction layer is loaded.
+_LARGEST_DRAFT_SHARE = 0.2
 _LONGEST_QUOTE = 60
 _GENERATING_CLASS = re.compile(r"(.+)(?:For(?:CausalLM|ConditionalGeneration)|LMHeadModel)")
 
 
-@functools.lru_cache(maxsize=8)
-def unknown_words(command: Command, version: versions.Version | None) -> tuple[str, ...]:
-    """The flags, values and engine variables whose effect on memory is not known."""
+def not_understood(workload: "Workload") -> tuple[str, ...]:
+    """Returns whatever keeps an estimate for this workload from being acted on."""
+    clauses = [
+        *workload.reading_errors,
+        *workload.unknown_words,
+        workload.opaque,
+        unknown_family(workload) or _unknown_size(workload.model, workload.draft),
+    ]
+    if workload.version is None and workload.profile.data.get("distributions"):
+        clauses.append(f"the version of {workload.profile.title}, which cannot be read")
+    return tuple(dict.fromkeys(filter(None, clauses)))
+
+
+def unknown_words(command: Command, parsed: arguments.Arguments) -> tuple[str, ...]:
+    """Returns the flags, values and engine variables whose effect on memory is not known."""
     lists = profiles.read(f"understood/{command.profile.name}")
-    parsed = arguments.parse(command, version)
     return (
         *_in_flags(command.profile, parsed, lists["flags"]),
         *_in_variables(command, lists["variables"]),
@@ -49,10 +63,12 @@ def unknown_keys(name: str, value: Any, known: Any) -> Iterator[str]:
                 yield f"the key {_shortened(key)} of {name}"
 
 
-def unknown_family(model: Model, is_gguf: bool) -> str | None:
+def unknown_family(workload: "Workload") -> str | None:
     """A class of another name may load the same config in its own way, so both must be known."""
-    families = profiles.read("families")
-    lists = [families["gguf"]] if is_gguf else families["transformers"].values()
+    model, families = workload.model, profiles.read("families")
+    if not model.config:
+        return f"the model ({model.unknown or 'the command names none'})"
+    lists = [families["gguf"]] if workload.adapter.reads_gguf else families["transformers"].values()
     known = _plain_names(*lists)
     model_type, classes = model.config.get("model_type"), model.config.get("architectures")
     for family in filter(None, (model.outer_type, model_type)):
@@ -65,13 +81,23 @@ def unknown_family(model: Model, is_gguf: bool) -> str | None:
 
 
 def is_exactly_modelled(model: Model) -> bool:
-    """Whether the arithmetic gives this model's weights and KV cache without any padding."""
+    """Returns whether the arithmetic gives this model's weights and KV cache without padding."""
     classes = model.config.get("architectures")
     name = model.config.get("model_type") or (
         _family_of_class(classes[0]) if classes and isinstance(classes, list) else ""
     )
     exact = _plain_names(profiles.read("families")["transformers"]["exact"])
     return _plain(name) in exact and not model.multimodal
+
+
+def _unknown_size(model: Model, draft: Model | None) -> str | None:
+    if model.unknown or model.files_disagree:
+        return f"the model's size ({model.unknown or model.files_disagree})"
+    if draft and draft.shape and model.shape:
+        is_heavy = (draft.weights_bytes or 0) > _LARGEST_DRAFT_SHARE * (model.weights_bytes or 0)
+        if is_heavy or draft.shape.layers >= model.shape.layers:
+            return "how much of the draft model is loaded"
+    return None
 
 
 def _in_flags(
@@ -83,7 +109,9 @@ def _in_flags(
     for key, value in parsed.values.items():
         for spelling in filter(restricted.__contains__, known.flags[key].spellings):
             yield from unknown_keys(spelling, value, restricted[spelling])
-    for name, words in parsed.others.items():
+    for name, words in parsed.words.items():
+        if name in known.flags:
+            continue
         if name in restricted:
             yield from unknown_keys(name, " ".join(words), restricted[name])
         elif name not in lists["any_value"] and not _is_switched_off(name, known, lists):
@@ -91,7 +119,7 @@ def _in_flags(
 
 
 def _is_switched_off(name: str, known: profiles.Profile, lists: Mapping[str, Any]) -> bool:
-    """By `--no-NAME`, which is also how `NAME: false` in a config file is read."""
+    """`--no-NAME` switches a flag off, and so does `NAME: false` in a config file."""
     positive = "--" + name.removeprefix("--no-")
     is_known = positive in lists["any_value"] or arguments.resolve(positive, known, None)
     return bool(known.data["syntax"].get("config_holds_flags") and is_known)
@@ -112,7 +140,7 @@ def _in_variables(command: Command, lists: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _family_of_class(name: object) -> str | None:
-    """None for a class that generates no text, since it may keep no KV cache."""
+    """Returns None for a class that generates no text, since it may keep no KV cache."""
     text = str(name)
     if match := _GENERATING_CLASS.fullmatch(text):
         return _plain(match[1])

@@ -4,9 +4,9 @@ import re
 
 from autolaunch import profiles
 from autolaunch.core.failure import UsageError
+from autolaunch.core.hardware import Gpu
 from autolaunch.core.units import GIB
 from autolaunch.host import torch_files
-from autolaunch.host.gpus import Gpu
 
 _IGNORED_WORDS = re.compile(
     r"nvidia|geforce|tesla|amd|instinct|rtx|sxm\d?|pci-?e|hbm\de?|oam|blackwell|server|workstation"

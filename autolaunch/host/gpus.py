@@ -4,12 +4,13 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import pynvml
 
 from autolaunch.core import blocking
+from autolaunch.core.hardware import Gpu
 from autolaunch.host import amd, memory
 
 TIMEOUT_S = 20
@@ -22,33 +23,6 @@ _NUMBER = re.compile(r"[+-]?[0-9]{1,9}")
 _INTEGRATED_CAPABILITIES = ((5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0), (12, 1))
 # Cards of one model differ by up to an eighth of their memory, where only some have ECC on.
 _MIN_SIZE_RATIO_OF_SAME_MODEL = 0.85
-
-
-@dataclass(frozen=True)
-class Gpu:
-    index: int
-    """The driver's number. A MIG slice has that of its card."""
-    name: str
-    total_bytes: int
-    """Without the driver's reserve, as CUDA reports it. 0 where it cannot be read."""
-    free_bytes: int
-    capability: tuple[int, int] | None = None
-    uuid: str = ""
-    unified: bool = False
-    slices: tuple["Gpu", ...] = ()
-    holders: tuple[tuple[int, int], ...] = ()
-    """Pid and bytes. In a container the pids are the host's."""
-    vendor: str = "nvidia"
-    gfx: str | None = None
-    """AMD's name for the architecture, such as gfx942."""
-    bus_id: str = ""
-    driver: str = ""
-    cuda: tuple[int, int] | None = None
-    """The newest CUDA that the driver knows."""
-    error: str | None = None
-    """The driver's words for a card that it lists and cannot read."""
-    instance: tuple[int, int] | None = None
-    """The ids of a MIG slice's GPU instance and compute instance."""
 
 
 class DriverError(Exception):

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import pynvml
 
+from autolaunch.core.hardware import Gpu
 from autolaunch.host import amd
-from autolaunch.host.gpus import Gpu, optional
+from autolaunch.host.gpus import optional
 
 Level = Literal["ok", "warning", "fault"]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autolaunch.core import blocking
+from autolaunch.core.versions import PYTHON
 from autolaunch.host import torch_files
 
-PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 _TIMEOUT_S = 5
 _PRINT_VERSIONS = """
 import importlib.metadata as m, json, sys

@@ -4,7 +4,7 @@ import contextlib
 import resource
 from pathlib import Path
 
-from autolaunch.core.settings import Device
+from autolaunch.core.hardware import Device
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 # For cgroup v2 and v1, these are the files of the limit, the usage and the statistics, and the

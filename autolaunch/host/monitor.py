@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from autolaunch.core import blocking
-from autolaunch.host.gpus import Gpu
+from autolaunch.core.hardware import Gpu
 from autolaunch.host.health import Finding, Reader
 
 _WAIT_S = 1

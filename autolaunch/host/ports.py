@@ -15,7 +15,7 @@ _EVERYWHERE = ("", "0.0.0.0", "::")
 
 def is_taken(endpoint: Endpoint) -> bool:
     """Tries to bind the port, because old vLLM would silently share it with a stale server."""
-    if endpoint.speaks == "nothing":
+    if endpoint.interface == "nothing":
         return False
     if endpoint.socket_path:
         return os.path.lexists(endpoint.socket_path)

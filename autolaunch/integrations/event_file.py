@@ -1,15 +1,10 @@
-"""Events as JSON Lines."""
+"""`--events` appends each event to a file, as a line of JSON."""
 
 import json
 import os
-from collections.abc import Mapping
-from typing import Any
 
+from autolaunch.core.events import Event
 from autolaunch.core.failure import UsageError
-
-Event = Mapping[str, Any]
-PASSING = ("tick", "progress", "waiting", "headroom")
-"""Signs of life, which are no decisions."""
 
 
 class EventFile:
@@ -21,8 +16,8 @@ class EventFile:
             raise UsageError(f"--events {path}: {error.strerror}") from None
 
     def __call__(self, event: Event) -> None:
-        if event["event"] not in PASSING:
-            os.write(self._fd, json.dumps(event).encode() + b"\n")
+        if event.is_recorded:
+            os.write(self._fd, json.dumps(event.as_json()).encode() + b"\n")
 
     def close(self) -> None:
         os.close(self._fd)

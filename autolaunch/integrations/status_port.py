@@ -8,8 +8,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from autolaunch.core.failure import Exit, InputError, UsageError
-from autolaunch.integrations.event_file import Event
+from autolaunch.core.causes import Exit
+from autolaunch.core.events import Event
+from autolaunch.core.failure import InputError, UsageError
 from autolaunch.integrations.metrics import Metrics
 
 _MOST_CLIENTS = 32
@@ -50,7 +51,7 @@ class StatusPort:
                 _hang_up(client)
 
     def _page(self, path: str) -> Page:
-        state = self._metrics.state
+        state = self._metrics.state.on_status_port
         if path == "/metrics":
             return 200, *self._metrics.page()
         if path not in ("/live", "/ready"):

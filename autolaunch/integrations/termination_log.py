@@ -3,10 +3,9 @@
 import os
 import textwrap
 
-from autolaunch.core import text
+from autolaunch.core import events, text
 from autolaunch.core.failure import UsageError
-from autolaunch.discovery.job import Job
-from autolaunch.integrations.event_file import Event
+from autolaunch.integrations.service import Service
 
 _KUBELETS = "/dev/termination-log"
 # The kubelet keeps the last 4,096 bytes, which would lose the cause.
@@ -14,15 +13,15 @@ _LARGEST_BYTES = 4096
 _QUOTE_WIDTH = 400
 
 
-def path(job: Job) -> str | None:
-    return job.options.termination_log or (_KUBELETS if os.access(_KUBELETS, os.W_OK) else None)
+def kubelets_path() -> str | None:
+    return _KUBELETS if os.access(_KUBELETS, os.W_OK) else None
 
 
 class TerminationLog:
-    """A listener. SIGKILL gives no notice, so the file always says what holds if we end now."""
+    """SIGKILL gives no notice, so the file always says what holds if we end now."""
 
-    def __init__(self, path: str, job: Job) -> None:
-        self._job = job
+    def __init__(self, path: str, service: Service) -> None:
+        self._service = service
         self._failure: list[str] = []
         self._starting = True
         try:
@@ -30,30 +29,30 @@ class TerminationLog:
         except OSError as error:
             raise UsageError(f"--termination-log {path}: {error.strerror}") from None
 
-    def __call__(self, event: Event) -> None:
-        match event["event"]:
-            case "launch":
-                self._cut_short(event["command_line"] if event["changes"] else None)
-            case "failure":
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Launched():
+                self._cut_short(event.command_line if event.changes else None)
+            case events.Failed():
                 self._starting = True
-                self._failure = [f"last failure ({event['cause']}): {event['summary']}"]
+                self._failure = [f"last failure ({event.cause}): {event.summary}"]
                 self._cut_short(None)
-            case "stopped" if self._starting:
-                self._cut_short(event["next_command_line"])
-            case "ready":
+            case events.Stopped() if self._starting:
+                self._cut_short(event.next_command_line)
+            case events.Ready():
                 self._starting, self._failure = False, []
-                context = f", context {event['context']:,} tokens" if event["context"] else ""
+                context = f", context {event.context:,} tokens" if event.context else ""
                 self._write(
                     f"autolaunch: the server was ready{context}",
-                    f"given up: {'; '.join(event['concessions']) or 'nothing'}",
-                    f"the command that works: {event['command_line']}",
+                    f"reduced: {'; '.join(event.concessions) or 'nothing'}",
+                    f"the command that works: {event.command_line}",
                 )
-            case "gave_up":
+            case events.GaveUp():
                 self._write(
-                    f"autolaunch gave up ({event['cause']}): {event['summary']}",
-                    f"what to do: {event['advice']}",
-                    *(f"option: {option}" for option in event["options"]),
-                    *(f"| {textwrap.shorten(line, _QUOTE_WIDTH)}" for line in event["evidence"]),
+                    f"autolaunch failed ({event.cause}): {event.summary}",
+                    f"what to do: {event.advice}",
+                    *(f"option: {option}" for option in event.options),
+                    *(f"| {textwrap.shorten(line, _QUOTE_WIDTH)}" for line in event.evidence),
                 )
 
     def close(self) -> None:
@@ -69,11 +68,12 @@ class TerminationLog:
         )
 
     def _probe_advice(self) -> str:
-        address = self._job.status_address()
+        address = self._service.status_address()
         reachable = address and address[0] not in ("127.0.0.1", "::1", "localhost")
         port = address[1] if address else 9100
+        engine_port = self._service.workload.endpoint.port
         return (
-            f"if a probe stopped it: port {self._job.engine.endpoint().port} is closed until the "
+            f"if a probe stopped it: port {engine_port} is closed until the "
             f"engine serves, so {'' if reachable else f'add --status-port 0.0.0.0:{port}, and '}"
             f"point livenessProbe and startupProbe at /live, and readinessProbe at /ready, "
             f"on port {port}"

@@ -1,4 +1,4 @@
-"""A plan for people: 80 columns of plain ASCII, which reads the same in a pipe. Pure."""
+"""Draws a plan in 80 columns of plain ASCII, which reads the same in a pipe."""
 
 import itertools
 import textwrap
@@ -9,7 +9,7 @@ _WIDTH = 80
 _BAR_WIDTH = 72
 _PARTS = {
     "weights": ("#", "weights"),
-    "kv": ("=", "KV pool"),
+    "kv": ("=", "KV cache"),
     "overhead": ("+", "overhead"),
     "reserve": ("+", "reserve"),
     "others": ("x", "others"),
@@ -30,17 +30,17 @@ def plan(data: Mapping[str, Any], title: str) -> Iterator[str]:
         yield from ("", f"context      {data['context']:,} tokens")
     if requests := data["concurrency"]:
         token_kib = data["kv_bytes_per_token"] / 1024
-        yield f"KV pool      {data['kv_tokens']:,} tokens of {token_kib:g} KiB"
+        yield f"KV cache     {data['kv_tokens']:,} tokens of {token_kib:g} KiB"
         yield (
             f"concurrency  {requests['full_length']:.2f} requests at full length, "
             f"{requests['typical']:.0f} at {requests['request_tokens']:,} tokens"
         )
     yield from _section("changes", [_change(change) for change in data["changes"]])
-    yield from _section("given up", data["concessions"])
+    yield from _section("reduced", data["concessions"])
     yield from _section("notes" if data["fits"] else "why", data["notes"])
     yield from _section("options", data["options"])
     if data["cause"] is None:
-        # Never wrapped, so that it can be pasted.
+        # This is never wrapped, so that it can be pasted.
         yield from ("", "command", f"  {data['command_line']}")
 
 

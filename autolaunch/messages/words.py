@@ -1,56 +1,56 @@
-"""Changes, concessions and refusals in words. Pure."""
+"""Puts edits, reductions and figures into words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from autolaunch.core import text
-from autolaunch.core.settings import Values
+from autolaunch.core import events, text
+from autolaunch.core.edit import Edit
+from autolaunch.core.measurements import Measurements
+from autolaunch.core.settings import AUTO, Changes
 from autolaunch.core.units import size
-from autolaunch.engines import command_text, editing
-from autolaunch.engines.engine import Engine
-from autolaunch.planning.evidence import Change, Plan
-from autolaunch.planning.reasons import REMEDIES
+from autolaunch.engines import editing
+from autolaunch.engines.memory_model import MemoryModel
+from autolaunch.engines.workload import Workload
+from autolaunch.planning.decision import Plan
+from autolaunch.planning.problem import REMEDIES
 
 _MOST_CLAUSES = 20
-_COSTS = {
+_REDUCTIONS = {
     "batch_tokens": "prefill batch: {new:,} of {old:,} tokens",
     "seqs": "concurrent sequences: {new:,} of {old:,}",
     "graph_size": "CUDA graphs for batches above {new}",
     "eager": "CUDA graphs, so decoding is slower",
-    "kv_dtype": "cache precision: {new}",
+    "kv_dtype": "KV cache precision: {new}",
     "quantization": "weight precision: {new}",
     "gpu_layers": "GPU layers: {new}, so the rest run slowly on the CPU",
     "media": "media per prompt: {new}",
 }
 
 
-def command_line(engine: Engine, values: Values) -> str:
-    line, edits = command_text.pasteable(*engine.write(values)), engine.config_edits(values)
-    return f"{line}  # {text.printable(edits)}" if edits else line
+def command_line(workload: Workload) -> str:
+    in_config = text.printable(listed(workload.config_changes))
+    return f"{workload.command.text}  # {in_config}" if in_config else workload.command.text
 
 
-def change_line(engine: Engine, change: Change, previous: Values) -> str:
-    key = change.key
-    old = previous.get(key, engine.arguments.values.get(key) or change.old)
-    if change.new is True:
-        spelled = engine.profile.flags[key].words(engine.version) or [engine.label(key), "off"]
-        return f"{' '.join(spelled)}: {_reason(engine, change)}"
-    move = _value(key, change.new)
-    if old not in (None, change.new):
-        move = f"{_value(key, old)} -> {move}"
-    return f"{engine.label(key)} {move}, {_reason(engine, change)}"
+def edit_line(workload: Workload, edit: Edit, previous: Changes) -> str:
+    key, reason = edit.target, _reason(workload, edit)
+    if edit.new is True:
+        words = workload.profile.flags[key].words(workload.version) or [workload.label(key), "off"]
+        return f"{' '.join(words)}: {reason}"
+    old = previous.get(key, workload.arguments.values.get(key) or edit.old)
+    before = "" if old in (None, edit.new) else f"{_value(key, old)} -> "
+    return f"{workload.label(key)} {before}{_value(key, edit.new)}, {reason}"
 
 
-def change_data(engine: Engine, change: Change) -> dict[str, Any]:
-    typed = engine.arguments.values.get(change.key)
-    new, old = (("auto" if change.key == "context" and v == -1 else v) for v in (change.new, typed))
-    reason = _reason(engine, change)
-    return {"flag": engine.label(change.key), "from": old, "to": new, "reason": reason}
+def edit_data(workload: Workload, edit: Edit) -> dict[str, Any]:
+    key, given = edit.target, workload.arguments.values.get(edit.target)
+    new, old = ("auto" if key == "context" and v == AUTO else v for v in (edit.new, given))
+    return {"flag": workload.label(key), "from": old, "to": new, "reason": _reason(workload, edit)}
 
 
 def remembered(context: int | None, attempts: int) -> str:
-    served = f"; it served {context:,} tokens" if context else ""
-    return f"remembered: {count(attempts, 'attempt')} of this command here{served}"
+    served = f"; it served a context of {context:,} tokens" if context else ""
+    return f"remembered: {count(attempts, 'attempt')} of this command on this setup{served}"
 
 
 def how_to_ignore(check: str) -> str:
@@ -61,64 +61,71 @@ def not_understood(clauses: Sequence[str]) -> str:
     named, more = clauses[:_MOST_CLAUSES], len(clauses) - _MOST_CLAUSES
     return (
         f"not understood: {listed(named)}{f'; and {more} more' if more > 0 else ''}. "
-        "Estimates are therefore not acted on, and only a failure changes this command"
+        "The command therefore starts as given, and is changed only if it fails"
     )
 
 
-def concessions(
-    engine: Engine,
-    plan: Plan,
-    context: int | None,
-    wanted: int | None,
-    measured: Mapping[str, float] | None = None,
+def reductions(
+    memory: MemoryModel, plan: Plan, context: int | None, wanted: int | None, log: Measurements
 ) -> list[str]:
-    """What the served settings lack against the command as typed."""
-    given_up = []
-    asked = engine.typed.get("context") or 0
+    """Returns what the served settings lack, against the command as it was given."""
+    found, asked = [], memory.workload.flags.context or 0
     if context and wanted and context < wanted:
-        given_up.append(
-            f"context: {context:,} of {max(wanted, asked):,} tokens, as the pool allows"
-        )
+        whole = max(wanted, asked)
+        found.append(f"context: {context:,} of {whole:,} tokens, as the KV cache allows")
     elif context and context < asked:
-        given_up.append(f"context: {context:,} of {asked:,} tokens, which is the model's limit")
-    for change in plan.changes:
-        more_slots = change.key == "seqs" and change.new > change.old
-        if change.key in _COSTS and change.new != change.old and not more_slots:
-            given_up.append(_COSTS[change.key].format(new=change.new, old=change.old))
-        elif change.key in ("fraction", "pool_bytes") and change.old and change.new < change.old:
-            moved = f"{_value(change.key, change.old)} -> {_value(change.key, change.new)}"
-            given_up.append(f"pool memory: {engine.label(change.key)} {moved}")
-    return [*given_up, *engine.concessions(plan.settings, measured or {})]
+        found.append(f"context: {context:,} of {asked:,} tokens, which is the model's limit")
+    for edit in plan.edits:
+        key, new, old = edit.target, edit.new, edit.old
+        if key in _REDUCTIONS and new != old and not (key == "seqs" and new > old):
+            found.append(_REDUCTIONS[key].format(new=new, old=old))
+        elif key in ("fraction", "pool_bytes") and old and new < old:
+            moved = f"{_value(key, old)} -> {_value(key, new)}"
+            found.append(f"KV cache memory: {memory.workload.label(key)} {moved}")
+    return [*found, *memory.own_reductions(plan.settings, log)]
 
 
-def capacity(context: int | None, measured: Mapping[str, float]) -> list[str]:
-    parts = [f"context {context:,} tokens"] if context else []
-    if pool := measured.get("pool_tokens"):
-        requests = measured.get("concurrency") or (context and pool / context)
-        parts.append(
-            f"pool {pool:,.0f} tokens"
-            + (f" ({requests:.2f} full-length requests)" if requests else "")
-        )
-    return parts
+def capacity(context: int | None, log: Measurements) -> str:
+    parts = [f"a context of {context:,} tokens"] if context else []
+    if tokens := log.pool_tokens:
+        requests = log.concurrency or (context and tokens / context)
+        held = f" ({requests:.2f} full-length requests)" if requests else ""
+        parts.append(f"a KV cache of {tokens:,.0f} tokens{held}")
+    return f", with {' and '.join(parts)}" if parts else ""
 
 
-def count(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number} {noun}{'' if number == 1 else plural}"
+def preemptions(memory: MemoryModel, event: events.Preemptions) -> str:
+    label = memory.workload.label
+    running = f", with {event.running:.0f} running" if event.running else ""
+    fp8 = (
+        [f"FP8 for {label('kv_dtype')}, which doubles the KV cache"]
+        if memory.remedy("fp8-kv")
+        else []
+    )
+    cures = [*fp8, f"a lower {label('seqs')}", f"a lower {label('context')}", "more GPUs"]
+    return (
+        f"the KV cache is full, which lowers throughput: {event.preempted:,} requests were "
+        f"preempted in {event.seconds} s{running}. Try, in this order: {listed(cures)}"
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(items: Sequence[object]) -> str:
     return "; ".join(map(str, items))
 
 
-def _reason(engine: Engine, change: Change) -> str:
-    """With the option that would forbid the change, unless an option has allowed it."""
-    flag = engine.profile.flags[change.key]
-    if change.key in REMEDIES or not (flag.names or flag.variable):
-        return change.reason
-    forbids = f"--pin {engine.label(change.key).lstrip('-')} forbids this"
-    if change.key == "context" and "context" in engine.typed:
+def _reason(workload: Workload, edit: Edit) -> str:
+    """Adds the option that would forbid the edit, unless an option has allowed it."""
+    flag = workload.profile.flags[edit.target]
+    if edit.target in REMEDIES or not (flag.names or flag.variable):
+        return edit.reason
+    forbids = f"--pin {workload.label(edit.target).lstrip('-')} forbids this"
+    if edit.target == "context" and workload.flags.context:
         forbids += ", and --min-context N limits it"
-    return f"{change.reason} ({forbids})"
+    return f"{edit.reason} ({forbids})"
 
 
 def _value(key: str, value: Any) -> str:

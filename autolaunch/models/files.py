@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +13,13 @@ from autolaunch.core import blocking
 from autolaunch.core.folders import IMPORT_ROOT
 from autolaunch.core.units import KIB, MIB, size
 from autolaunch.models import caches, gguf_model, shape, stored, weights
-from autolaunch.models.shape import Config, Model
+from autolaunch.models.shape import Model
+from autolaunch.models.source import Source
 
 TIMEOUT_S = 6
 _MAX_JSON_BYTES = 64 * MIB
 _FP8_CACHE = re.compile(r'"kv_cache_quant_algo": "(?:FP8|NVFP4)')
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
-
-
-@dataclass(frozen=True)
-class Source:
-    name: str
-    cwd: str = "."
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    revision: str | None = None
-    cache: str | None = None
-    token: str | None = field(default=None, repr=False)
-    overrides: Config = field(default_factory=dict)
-    gguf: str | None = None
-    """For a GGUF model, this names the quant or file to load. "" means the default one."""
 
 
 class Unreadable(Exception):

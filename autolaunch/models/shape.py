@@ -1,6 +1,6 @@
 """Derives the numbers that decide a model's memory use from its Hugging Face config."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -125,6 +125,16 @@ def flatten(config: Config) -> Config:
         if isinstance(inner := merged.get(key), dict):
             merged |= {k: v for k, v in inner.items() if v is not None}
     return {**_CLASS_DEFAULTS.get(str(merged.get("model_type")), {}), **merged}
+
+
+def scaled_length(config: Config, keys: Sequence[str], factor: object) -> int | None:
+    """Returns the first of these lengths times a RoPE factor, or None if either is unusable."""
+    if not isinstance(factor, int | float) or not 0 < factor < 1e6:
+        return None
+    try:
+        return int(number(config, *keys) * factor) or None
+    except UnknownShape:
+        return None
 
 
 def number(config: Config, *keys: str, default: int | None = None) -> int:

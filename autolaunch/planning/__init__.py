@@ -1,1 +1,1 @@
-"""Decides the settings of each launch, from estimates and evidence. Pure."""
+"""Decides what to launch next. Nothing here reads or writes anything. Start at planner.py."""

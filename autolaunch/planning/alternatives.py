@@ -1,17 +1,18 @@
-"""What would help when something is given up or nothing fits, each with its figure."""
+"""What would help when the context is reduced or nothing fits, each with its figure."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from autolaunch.engines.engine import Engine
-from autolaunch.planning import sizing
-from autolaunch.planning.evidence import Attempt, Request
+from autolaunch.engines.memory_model import MemoryModel
+from autolaunch.planning import context_solver
+from autolaunch.planning.evidence import Attempt
+from autolaunch.planning.inputs import Inputs, Limits
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.solver import solve
 
-_NOTES = {
-    "more-memory": "more memory than was typed",
-    "fp8-kv": "an FP8 cache",
+_ALLOWED = {
+    "more-memory": "more memory than you set",
+    "fp8-kv": "an FP8 KV cache",
     "fp8-weights": "FP8 weights",
     "fewer-media": "one image and no video per prompt",
 }
@@ -20,70 +21,72 @@ _NOTICEABLE = 1.05
 
 
 @dataclass(frozen=True)
-class Alternative:
+class _WhatIf:
     option: str
-    what: str
-    context: int | None
-
-    def __str__(self) -> str:
-        result = f"would hold {self.context:,} tokens" if self.context else "may fit"
-        return f"{self.option} ({self.what}) {result}"
+    meaning: str
+    problem: Problem
+    needs: frozenset[str] = frozenset()
+    """The option is of use only if the plan changes these settings."""
 
 
-def alternatives(
-    request: Request, engine: Engine, evidence: Sequence[Attempt], served: int | None
-) -> list[Alternative]:
-    """Those that beat `served`, which is None where nothing fits."""
-    found: list[Alternative] = []
-    engine = replace(engine, guessing=True)
-    for option, what, problem in _what_ifs(request, engine, evidence, served):
-        plan = solve(problem)
-        context = problem.budget.context(plan.settings) if plan else None
-        if plan and engine.pool_follows_context:
-            context = sizing.self_fitted(engine, plan.values).context
-        context = context and min(context, problem.wanted or context)
-        gains = context and (context > _NOTICEABLE * (served or 0) or context == problem.wanted)
-        more_gpus = "GPUs" in what
-        remedy = engine.remedy(option.removeprefix("--allow "))
-        used = plan and remedy.keys() <= plan.values.keys()
-        if used and (gains or (served is None and context is None and not more_gpus)):
-            if more_gpus and any("GPUs" in other.what for other in found):
-                continue
-            found.append(Alternative(option, what, context))
-    return found
-
-
-def _what_ifs(
-    request: Request, engine: Engine, evidence: Sequence[Attempt], served: int | None
-) -> Iterator[tuple[str, str, Problem]]:
-    # Asking for more than is served makes the solver use the remedy.
-    eager_for_more = replace(request, min_context=int(_NOTICEABLE * served)) if served else request
-    for name, what in _NOTES.items():
-        typed_memory = name == "more-memory" and engine.typed.keys() & {"fraction", "pool_bytes"}
-        if name not in request.allowed and (typed_memory or engine.remedy(name)):
-            allowed = replace(eager_for_more, allowed=request.allowed | {name})
-            yield f"--allow {name}", what, Problem(allowed, engine, evidence)
-    if served and not engine.refuses_long_context and "fraction" not in engine.typed:
-        # Its working command is left alone, though the default fraction may waste much of the card.
-        problem = Problem(
-            replace(eager_for_more, pinned=request.pinned | {"seqs"}), engine, evidence
+def alternatives(inputs: Inputs, evidence: Sequence[Attempt], served: int | None) -> list[str]:
+    """Returns those that beat the context `served`, which is None where nothing fits."""
+    limits, memory = inputs.limits, replace(inputs.memory, guessing=True)
+    found = [_tried(one, served) for one in _other_options(limits, memory, evidence, served)]
+    wider = (_tried(one, served or 0) for one in _more_gpus(limits, memory))
+    found.append(next(filter(None, wider), None))
+    is_strict = limits.min_context or limits.remembered_context or limits.pinned
+    if served is None and (is_strict or limits.min_concurrency > 1):
+        lenient = Limits(
+            None, 1, frozenset(), limits.allowed, limits.memory_bytes, limits.reserve_bytes
         )
-        if (plan := solve(problem)) and plan.values.keys() == {"fraction"}:
-            yield (
-                f"{engine.label('fraction')} {plan.settings.fraction}",
-                "more of the card",
-                problem,
-            )
-    shape = engine.model.shape
-    if shape and "tp" in engine.profile.flags and not engine.on_cpu:
-        for tp in (2 * engine.tp << n for n in range(4) if 2 * engine.tp << n <= _MOST_GPUS):
-            if shape.heads % tp == 0:
-                wider = replace(engine, assumed={**engine.assumed, "tp": tp})
-                yield (
-                    f"{engine.label('tp')} {tp}",
-                    f"{tp * engine.pp} such GPUs",
-                    Problem(request, wider, ()),
-                )
-    if served is None and (request.min_context or request.min_concurrency > 1 or request.pinned):
-        lenient = replace(request, min_context=None, min_concurrency=1, pinned=frozenset())
-        yield "no floor and no pins", "a shorter context", Problem(lenient, engine, evidence)
+        problem = Problem.of(lenient, memory, evidence)
+        found.append(_tried(_WhatIf("no minimum and no --pin", "a shorter context", problem), None))
+    return list(filter(None, found))
+
+
+def _tried(what_if: _WhatIf, served: int | None) -> str | None:
+    problem, wanted = what_if.problem, what_if.problem.wanted_context
+    if not ((plan := solve(problem)) and what_if.needs <= plan.changes.keys()):
+        return None
+    context = problem.cache.context(plan.settings)
+    if problem.memory.cache_follows_context:
+        context = context_solver.after_own_fit(problem.memory, plan.changes).context
+    if context is None:
+        return f"{what_if.option} ({what_if.meaning}) may fit" if served is None else None
+    context = min(context, wanted or context)
+    if context <= _NOTICEABLE * (served or 0) and context != wanted:
+        return None
+    return f"{what_if.option} ({what_if.meaning}) would hold {context:,} tokens"
+
+
+def _other_options(
+    limits: Limits, memory: MemoryModel, evidence: Sequence[Attempt], served: int | None
+) -> Iterator[_WhatIf]:
+    flags = memory.workload.flags
+    # Asking for more than is served makes the solver use the option.
+    more = replace(limits, min_context=int(_NOTICEABLE * served)) if served else limits
+    for name, meaning in _ALLOWED.items():
+        applies = memory.remedy(name) or (
+            name == "more-memory" and (flags.fraction or flags.pool_bytes)
+        )
+        if applies and name not in limits.allowed:
+            problem = Problem.of(replace(more, allowed=limits.allowed | {name}), memory, evidence)
+            yield _WhatIf(f"--allow {name}", meaning, problem, frozenset(memory.remedy(name)))
+    if served and not memory.refuses_long_context and not flags.fraction:
+        # A working command is left alone, though its default fraction may waste much of the GPU.
+        problem = Problem.of(replace(more, pinned=limits.pinned | {"seqs"}), memory, evidence)
+        if (plan := solve(problem)) and plan.changes.keys() == {"fraction"}:
+            option = f"{memory.workload.label('fraction')} {plan.settings.fraction}"
+            yield _WhatIf(option, "more of the GPU", problem)
+
+
+def _more_gpus(limits: Limits, memory: MemoryModel) -> Iterator[_WhatIf]:
+    workload, tp = memory.workload, 2 * memory.tp
+    shape = workload.model.shape
+    while shape and "tp" in workload.profile.flags and not workload.on_cpu and tp <= _MOST_GPUS:
+        if shape.heads % tp == 0:
+            wider = replace(memory, placement=replace(memory.placement, tensor_parallel=tp))
+            option, meaning = f"{workload.label('tp')} {tp}", f"{tp * memory.pp} such GPUs"
+            yield _WhatIf(option, meaning, Problem.of(limits, wider))
+        tp *= 2

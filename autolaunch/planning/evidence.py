@@ -1,119 +1,99 @@
-"""What goes into a plan and what comes out of it."""
+"""The attempts that have been made, and the settings that each of them really ran with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from autolaunch.core.failure import Exit, Failure
-from autolaunch.core.settings import AUTO, SETTINGS, Device, Settings, Values
-from autolaunch.engines.engine import Engine
+from autolaunch.core.failure import Failure
+from autolaunch.core.hardware import Device
+from autolaunch.core.measurements import Measurements
+from autolaunch.core.settings import AUTO, Changes, Settings
+from autolaunch.core.units import MIB
+from autolaunch.engines.memory_model import MemoryModel
 
-DEFAULT_FLOOR = 2048
-# Settings whose value in force an engine may log.
-_LOGGED = {"fraction": float, "context": int, "batch_tokens": int, "seqs": int}
-
-
-@dataclass(frozen=True)
-class Request:
-    min_context: int | None = None
-    min_concurrency: int = 1
-    pinned: frozenset[str] = frozenset()
-    allowed: frozenset[str] = frozenset()
-    memory_bytes: int | None = None
-    reserve_bytes: int | None = None
-    preflight: bool = True
+DRIFT_BYTES = 256 * MIB
+"""Two readings of free GPU memory that differ by less than this count as the same."""
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One launch, as evidence."""
-
-    changes: Values
-    measured: Mapping[str, float] = field(default_factory=dict)
+    changes: Changes
+    measured: Measurements = field(default_factory=Measurements)
     device: Device | None = None
     failure: Failure | None = None
     answered: bool = False
     """A short request passed, whatever happened under load."""
     verified: bool = False
     context: int | None = None
-    """What it served, if it got that far."""
-
-
-@dataclass(frozen=True)
-class Change:
-    key: str
-    old: Any
-    new: Any
-    reason: str
-
-
-@dataclass(frozen=True)
-class Plan:
-    settings: Settings
-    changes: tuple[Change, ...] = ()
-    floor: int = 0
-    wanted: int | None = None
-    """The context that would be no concession."""
-    retries: int = 0
-    """How often these very settings have just failed for a reason that can pass by itself."""
-    last_resort: bool = False
-    """Nothing better passed, so these settings, which once answered, are not put under load."""
-
-    @property
-    def values(self) -> dict[str, Any]:
-        return {change.key: change.new for change in self.changes}
-
-
-@dataclass(frozen=True)
-class Refusal:
-    failure: Failure
-    exit_code: Exit
-    reason: str | None = None
-    check: str | None = None
-    """The name under which --ignore would turn this refusal into a warning."""
-
-
-@dataclass(frozen=True)
-class Tried:
-    """An attempt, with the engine as it was then and the settings that it really had."""
-
-    attempt: Attempt
-    engine: Engine
-    settings: Settings
+    """The context that it served, if it got that far."""
 
     @property
     def cause(self) -> str | None:
-        return self.attempt.failure.cause if self.attempt.failure else None
+        return self.failure.cause if self.failure else None
+
+    @property
+    def is_lasting(self) -> bool:
+        """A later start can learn from this attempt."""
+        failure = self.failure
+        if failure is None or self.verified:
+            return self.verified
+        if failure.transient or failure.cause == "free_memory_short":
+            return False
+        rejects_our_change = self.changes and failure.cause in ("bad_arguments", "unsupported")
+        return failure.family == "memory" or bool(rejects_our_change)
+
+    def ended_with(self, afterwards: Device | None) -> "Attempt":
+        """A process that came or went during the attempt is no evidence against its settings."""
+        if self.device is None or afterwards is None or same_free_memory(self.device, afterwards):
+            return replace(self, device=self.device or afterwards)
+        attempt = replace(self, device=min(self.device, afterwards, key=lambda d: d.free_bytes))
+        if self.cause in ("context_exceeds_kv", "no_kv_memory"):
+            return attempt.as_transient()
+        return attempt
+
+    def as_transient(self) -> "Attempt":
+        failure = self.failure and replace(self.failure, transient=True)
+        return replace(self, measured=Measurements(), failure=failure)
 
 
-def replay(engine: Engine, evidence: Sequence[Attempt]) -> list[Tried]:
-    tried = []
+@dataclass(frozen=True, eq=False)
+class Tried:
+    """An attempt, with the memory as it was then and the settings that were in force."""
+
+    attempt: Attempt
+    memory: MemoryModel
+    settings: Settings
+
+
+def same_free_memory(then: Device | None, now: Device | None) -> bool:
+    if then is None or now is None:
+        return True
+    # What a host has available is never twice the same.
+    drift = 0.1 * now.total_bytes if now.is_host_memory else DRIFT_BYTES
+    return abs(now.free_bytes - then.free_bytes) <= drift
+
+
+def replay(memory: MemoryModel, attempt: Attempt) -> Tried:
+    then = memory.on(attempt.device) if attempt.device else memory
+    return Tried(attempt, then, settings_in_force(then, attempt.changes, [attempt]))
+
+
+def settings_in_force(
+    memory: MemoryModel, changes: Changes, evidence: Sequence[Attempt]
+) -> Settings:
+    """Where an attempt has logged a default, that replaces our idea of it."""
+    defaults: dict[str, Any] = {}
+    settings, given = memory.settings(changes), memory.workload.flags.settings()
     for attempt in evidence:
-        then = replace(engine, device=attempt.device) if attempt.device else engine
-        tried.append(Tried(attempt, then, _in_force(then, attempt.changes, [attempt])))
-    return tried
-
-
-def baseline(engine: Engine, evidence: Sequence[Attempt]) -> Settings:
-    """The settings of the command as typed."""
-    return _in_force(engine, {}, evidence)
-
-
-def differences(old: Settings, new: Settings) -> dict[str, Any]:
-    return {key: getattr(new, key) for key in SETTINGS if getattr(new, key) != getattr(old, key)}
-
-
-def _in_force(engine: Engine, changes: Values, evidence: Sequence[Attempt]) -> Settings:
-    """Where a launch logged a default, that replaces our idea of it."""
-    logged: dict[str, Any] = {}
-    settings = engine.settings(changes)
-    for attempt in evidence:
-        n, changed = attempt.measured, dict(attempt.changes)
-        measured = {"context": n.get("failed_context") or n.get("advertised_context", 0), **n}
-        if changed.get("context") == AUTO and "context" in n:
+        log, changed = attempt.measured, dict(attempt.changes)
+        if changed.get("context") == AUTO and log.context is not None:
             del changed["context"]  # it logs the model's own length before it fits one
-        for key, kind in _LOGGED.items():
-            ours = key in changed or key in changes or key in engine.typed
-            if not ours and measured.get(key, 0) > 0:
-                logged.setdefault(key, kind(engine.as_flag(key, measured[key], settings)))
-    return replace(settings, **logged)
+        for key, kind, value in (
+            ("fraction", float, log.fraction),
+            ("context", int, log.context or log.failed_context or log.advertised_context),
+            ("batch_tokens", int, log.batch_tokens),
+            ("seqs", int, log.seqs),
+        ):
+            if value and value > 0 and key not in {*changed, *changes, *given}:
+                defaults.setdefault(key, kind(memory.as_flag(key, value, settings)))
+    return replace(settings, **defaults)

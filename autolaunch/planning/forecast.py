@@ -1,91 +1,132 @@
-"""What some settings are expected to give: the central estimate, in people's terms."""
+"""What settings are expected to give on the central estimate, and how a start is likely to end."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from autolaunch.core.settings import AUTO, Settings
-from autolaunch.engines.engine import Engine
-from autolaunch.planning import sizing
-from autolaunch.planning.budget import Budget
-from autolaunch.planning.evidence import Plan
+from autolaunch.core.measurements import Measurements
+from autolaunch.core.settings import AUTO
+from autolaunch.engines.adapter import QUANTIZATION_ON_LOAD
+from autolaunch.engines.memory_model import MemoryModel
+from autolaunch.planning import context_solver
+from autolaunch.planning.cache_size import CacheSize
+from autolaunch.planning.decision import Plan
+from autolaunch.planning.evidence import Attempt
+from autolaunch.planning.inputs import Inputs
+from autolaunch.planning.problem import Problem
+from autolaunch.planning.solver import solve
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """For the tightest device."""
+    """The figures are those of the fullest GPU."""
 
     fits: bool
     context: int
-    token_bytes: float
-    pool_tokens: int
+    cache_tokens: int
     weights_bytes: float
-    pool_bytes: float
+    cache_bytes: float
     overhead_bytes: float
-    """Activations, graphs, the CUDA context and NCCL."""
+    """Activations, CUDA graphs, the CUDA context and NCCL."""
     full_requests: float
     typical_requests: float
-    measured: Mapping[str, float] = field(default_factory=dict)
+    measured: Measurements = field(default_factory=Measurements)
     """What the engine is expected to log of its own choices."""
 
 
-def of_plan(engine: Engine, plan: Plan, request_tokens: int) -> Forecast | None:
-    if not engine.pool_follows_context:
-        return forecast(engine, plan.settings, plan.floor, plan.wanted, request_tokens)
-    settings = sizing.self_fitted(engine, plan.values)
-    estimate, shape = engine.estimate(settings), engine.model.shape
-    if not (estimate and shape and settings.context and settings.cells and engine.predictable):
-        return None
-    layers, requests = shape.layers + 1, settings.cells / settings.context
-    placed = layers if settings.gpu_layers is None else settings.gpu_layers
-    return Forecast(
-        settings.context >= plan.floor and sizing.needed_bytes(estimate) <= estimate.base_bytes,
-        settings.context,
-        engine.token_bytes(settings) or 0,
-        settings.cells,
-        estimate.weights_bytes or 0,
-        estimate.pool_cap_bytes,
-        estimate.runtime_bytes + estimate.inside_bytes,
-        requests,
-        min(settings.cells / min(request_tokens, settings.context), settings.seqs),
-        {"gpu_layers": placed, "all_layers": layers},
-    )
+@dataclass(frozen=True)
+class Outcome:
+    plan: Plan
+    """The settings that are expected to serve, or else those of the first attempt."""
+    forecast: Forecast | None
+    served: Attempt | None = None
+    """An earlier start with these very settings, which outranks the forecast."""
+
+    @property
+    def fits(self) -> bool | None:
+        return True if self.served else self.forecast.fits if self.forecast else None
+
+    @property
+    def context(self) -> int | None:
+        expected = self.forecast.context if self.forecast else None
+        return (self.served.context if self.served else None) or expected
 
 
-def forecast(
-    engine: Engine, settings: Settings, floor: int, wanted: int | None, request_tokens: int
-) -> Forecast | None:
-    """None where the model, the device or a flag is not understood."""
-    estimate, device = engine.estimate(settings), engine.device
-    token_bytes = engine.token_bytes(settings)
-    if not (estimate and device and token_bytes and estimate.weights_bytes and engine.predictable):
+def outcome(inputs: Inputs, evidence: Sequence[Attempt], first: Plan, tokens: int) -> Outcome:
+    """If the first attempt is expected to fail, this is the outcome of its likely repair."""
+    same = (one for one in reversed(evidence) if one.verified and one.changes == first.changes)
+    unrepaired = Outcome(first, forecast(inputs.memory, first, tokens), next(same, None))
+    if unrepaired.fits is not False or inputs.workload.ranks.several_nodes:
+        return unrepaired
+    guess = replace(inputs.memory, guessing=True)
+    repair = solve(Problem.of(inputs.limits, guess, evidence, trusts_estimate=True))
+    repaired = repair and Outcome(repair, forecast(inputs.memory, repair, tokens))
+    return repaired if repaired and repaired.fits else unrepaired
+
+
+def forecast(memory: MemoryModel, plan: Plan, request_tokens: int) -> Forecast | None:
+    """Returns None where the model, the GPU or a flag keeps an estimate from meaning anything."""
+    workload = memory.workload
+    # FP8 on load halves the weights near enough for a forecast, though not for a refusal.
+    is_halved = workload.flags.quantization == "fp8" and workload.opaque == QUANTIZATION_ON_LOAD
+    if workload.arguments.invalid or (workload.opaque and not is_halved):
         return None
-    budget = Budget(engine, (), trusting=True)
-    pool = max(budget.pool_bytes(settings) or 0, 0)
-    longest = budget.context(settings) or 0
-    asked = wanted if settings.context in (None, AUTO) else settings.context
+    if memory.cache_follows_context:
+        return _with_cells(memory, plan, request_tokens)
+    return _with_fraction(memory, plan, request_tokens)
+
+
+def _with_fraction(memory: MemoryModel, plan: Plan, request_tokens: int) -> Forecast | None:
+    settings, device = plan.settings, memory.device
+    estimate, token_bytes = memory.estimate(settings), memory.token_bytes(settings)
+    if not (estimate and device and token_bytes and estimate.weights_bytes):
+        return None
+    cache = CacheSize(memory, trusts_estimate=True)
+    cache_bytes, longest = max(cache.size_bytes(settings) or 0, 0), cache.context(settings) or 0
+    asked = (plan.wanted_context if settings.context in (None, AUTO) else settings.context) or 0
     context = min(asked or longest, longest)
     overhead = estimate.runtime_bytes + estimate.inside_bytes + estimate.outside_bytes
-    overhead += pool / estimate.pool_share - pool
-    limit = engine.context_limit()
-    must_hold_all = engine.refuses_long_context and settings.context != AUTO
+    overhead += cache_bytes / estimate.cache_share - cache_bytes
+    must_hold_all = memory.refuses_long_context and settings.context != AUTO
     fits = (
-        context >= max(floor, (asked or 0) * must_hold_all)
-        and (asked or 0) <= (limit or asked or 0)
-        and (settings.fraction or 0) <= estimate.top_fraction
-        and estimate.weights_bytes + pool + overhead <= device.free_bytes
+        context >= max(plan.min_context, asked * must_hold_all)
+        and asked <= (memory.context_limit() or asked)
+        and (settings.fraction or 0) <= estimate.highest_fraction
+        and estimate.weights_bytes + cache_bytes + overhead <= device.free_bytes
     )
 
-    def requests(tokens: int) -> float:
-        return pool / (engine.request_bytes(settings, max(tokens, 1)) or pool or 1)
+    def request_bytes(tokens: int) -> float:
+        return memory.request_bytes(settings, max(tokens, 1)) or 1
 
+    # One more token of a long request takes nothing in the layers that have a window.
+    added_bytes = (request_bytes(2 << 20) - request_bytes(1 << 20)) / (1 << 20) or token_bytes
     return Forecast(
         fits,
         context,
-        token_bytes,
-        int(pool / engine.pooled_token_bytes(settings)),
+        int(cache_bytes / added_bytes),
         estimate.weights_bytes,
-        pool,
+        cache_bytes,
         overhead,
-        requests(context),
-        min(requests(min(request_tokens, context)), settings.seqs),
+        cache_bytes / request_bytes(context),
+        min(cache_bytes / request_bytes(min(request_tokens, context)), settings.seqs),
+    )
+
+
+def _with_cells(memory: MemoryModel, plan: Plan, request_tokens: int) -> Forecast | None:
+    settings = context_solver.after_own_fit(memory, plan.changes)
+    estimate, shape = memory.estimate(settings), memory.workload.model.shape
+    if not (estimate and shape and settings.context and settings.cells):
+        return None
+    layers = shape.layers + 1
+    placed = layers if settings.gpu_layers is None else settings.gpu_layers
+    has_room = context_solver.needed_bytes(estimate) <= estimate.base_bytes
+    return Forecast(
+        has_room and settings.context >= plan.min_context,
+        settings.context,
+        settings.cells,
+        estimate.weights_bytes or 0,
+        estimate.cache_cap_bytes,
+        estimate.runtime_bytes + estimate.inside_bytes,
+        settings.cells / settings.context,
+        min(settings.cells / min(request_tokens, settings.context), settings.seqs),
+        Measurements(gpu_layers=placed, all_layers=layers),
     )

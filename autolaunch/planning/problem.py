@@ -1,88 +1,113 @@
-"""What one plan starts from: the command, what is known of its memory, the floor and the pins."""
+"""Everything that one plan is solved from. It is gathered once, before any setting is chosen."""
 
-import copy
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from autolaunch.core.settings import AUTO, SETTINGS
-from autolaunch.engines.engine import Engine
-from autolaunch.planning import evidence as ev
+from autolaunch.core.edit import Cost, Edit
+from autolaunch.core.settings import AUTO, SETTINGS, Changes, Settings
+from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.planning.bounds import Bounds
-from autolaunch.planning.budget import HIGH, MIDDLE, Budget
-from autolaunch.planning.evidence import Attempt, Change, Plan, Request
+from autolaunch.planning.cache_size import OPTIMISTIC, CacheSize
+from autolaunch.planning.decision import Plan
+from autolaunch.planning.evidence import Attempt, Tried, replay, settings_in_force
+from autolaunch.planning.inputs import Limits, minimum_after
 
-_WORTH_A_LAUNCH = 1.25
+DEFAULT_MIN_CONTEXT = 2048
+REMEDIES = {"kv_dtype": "fp8-kv", "quantization": "fp8-weights", "media": "fewer-media"}
+"""These settings change the model's answers or inputs, so each needs its own --allow."""
+_COSTS = dict.fromkeys(REMEDIES, Cost.ANSWERS) | dict.fromkeys(
+    ("batch_tokens", "graph_size", "eager", "gpu_layers", "compile_jobs"), Cost.SPEED
+)
 
 
+@dataclass(frozen=True)
 class Problem:
-    def __init__(
-        self, request: Request, engine: Engine, evidence: Sequence[Attempt], central: bool = False
-    ) -> None:
-        """With `central`, the central estimate is taken for a fact. That foretells the outcome."""
-        self.request, self.engine, self.central = request, engine, central
-        self.tried = tried = ev.replay(engine, evidence)
-        self.launched = bool(tried)
-        self.budget = Budget(engine, tried, request.min_concurrency, trusting=central)
-        self.bounds = Bounds(engine, self.budget, tried)
-        self.typed = ev.baseline(engine, evidence)
-        self.fixed = {k for k in SETTINGS if not engine.can_write(k)} | self.bounds.withdrawn
-        self.fixed |= request.pinned | engine.pins()
-        self.context_typed = engine.typed.get("context", AUTO) != AUTO
-        self.limit = self.bounds.context_limit or (
-            engine.context_limit() if engine.understood else None
+    limits: Limits
+    memory: MemoryModel
+    tried: Sequence[Tried]
+    cache: CacheSize
+    bounds: Bounds
+    given: Settings
+    """The settings of the command as it was given."""
+    fixed: frozenset[str]
+    """These settings may not change: they are pinned, withdrawn, or cannot be written."""
+    model_limit: int | None
+    wanted_context: int | None
+    min_context: int
+    trusts_estimate: bool
+    """The central estimate is taken for a fact, to foretell how a start will end."""
+
+    @classmethod
+    def of(
+        cls,
+        limits: Limits,
+        memory: MemoryModel,
+        evidence: Sequence[Attempt] = (),
+        trusts_estimate: bool = False,
+    ) -> "Problem":
+        workload, tried = memory.workload, [replay(memory, attempt) for attempt in evidence]
+        cache = CacheSize(memory, tried, limits.min_concurrency, trusts_estimate)
+        bounds, given = Bounds(memory, cache, tried), settings_in_force(memory, {}, evidence)
+        pinned = limits.pinned | workload.adapter.pinned(workload)
+        fixed = pinned | bounds.withdrawn | {k for k in SETTINGS if not workload.can_write(k)}
+        limit = bounds.context_limit or (memory.context_limit() if memory.understood else None)
+        asked = memory.default_context() if given.context == AUTO else given.context
+        wanted = min(filter(None, [asked, limit]), default=None)
+        usual = min(filter(None, [DEFAULT_MIN_CONTEXT, wanted, workload.flags.pool_tokens]))
+        # Clients rely on the context of a server that has died while it was serving.
+        served = next((a.context for a in reversed(evidence) if a.verified and a.failure), None)
+        stated = limits.min_context or minimum_after(limits.remembered_context)
+        minimum = max(stated, minimum_after(served)) or usual
+        minimum = max(minimum, asked or 0) if "context" in pinned else minimum
+        return cls(
+            limits,
+            memory,
+            tried,
+            cache,
+            bounds,
+            given,
+            fixed,
+            limit,
+            wanted,
+            minimum,
+            trusts_estimate,
         )
-        asked = self.typed.context if self.typed.context != AUTO else self._model_context()
-        self.wanted = min(filter(None, [asked, self.limit]), default=None)
-        chosen = [ev.DEFAULT_FLOOR, self.wanted, engine.typed.get("pool_tokens")]
-        self.floor: int = request.min_context or min(filter(None, chosen))
-        if "context" in request.pinned | engine.pins():
-            self.floor = max(self.floor, asked or 0)
-        # SGLang serves with a pool below its context, and that is a working command.
-        self.must_fit = engine.refuses_long_context or request.min_concurrency > 1
 
-    def may_work_as_typed(self, spread: float = HIGH) -> bool:
-        """Only such a command is owed the benefit of the doubt."""
-        typed, estimate = self.typed, self.engine.estimate(self.typed)
-        context = self.budget.context(typed, spread)
-        needed = self.wanted if self.must_fit and typed.context != AUTO else self.floor
-        return not (
-            self.bounds.has_failed({})
-            or (self.limit and (typed.context or 0) > self.limit)
-            or (estimate and (typed.fraction or 0) > estimate.top_fraction)
-            or (context is not None and context < (needed or 0))
-            or self._pool_exceeds_the_card(spread)
-        )
+    @property
+    def context_is_set(self) -> bool:
+        return self.memory.workload.flags.context not in (None, AUTO)
 
-    def keeping(self, keys: Collection[str]) -> "Problem":
-        """The same problem, where these settings may not change either."""
-        kept = copy.copy(self)
-        kept.fixed = self.fixed | set(keys)
-        return kept
+    @property
+    def context_must_fit(self) -> bool:
+        """SGLang also serves with a KV cache below its context, and that is a working command."""
+        return self.memory.refuses_long_context or self.limits.min_concurrency > 1
 
-    def hope(self, spread: float) -> float:
-        """This spread, while it may save the command as typed; else the central estimate."""
-        return spread if not self.launched and self.may_work_as_typed(spread) else MIDDLE
-
-    def worth_a_launch(self, further: int = 0) -> float:
-        """How many times the context a server is stopped for. Each launch spent raises the bar."""
-        return float(_WORTH_A_LAUNCH ** (len(self.tried) + further))
-
-    def as_typed(self) -> Plan:
-        return Plan(self.typed, (), self.floor, self.wanted)
-
-    def again(self, attempt: Attempt, reason: str = "as before") -> Plan:
-        settings = ev.replay(self.engine, [attempt])[0].settings
-        changes = (Change(k, getattr(self.typed, k), v, reason) for k, v in attempt.changes.items())
-        return Plan(settings, tuple(changes), self.floor, self.wanted)
-
-    def _pool_exceeds_the_card(self, spread: float) -> bool:
-        """For a KV cache whose size in bytes is set."""
-        estimate, device = self.engine.estimate(self.typed), self.engine.device
-        if not (self.typed.pool_bytes and estimate and device and self.engine.understood):
+    def may_work_as_given(self, outlook: int = OPTIMISTIC) -> bool:
+        given, device, estimate = self.given, self.memory.device, self.memory.estimate(self.given)
+        holds_all = self.context_must_fit and given.context != AUTO
+        context = self.cache.context(given, outlook)
+        needed = (self.wanted_context or 0) if holds_all else self.min_context
+        if self.bounds.has_failed({}) or (context is not None and context < needed):
             return False
-        weights = max((estimate.weights_bytes or 0) - max(spread and estimate.error_bytes, 0), 0)
-        return weights + self.typed.pool_bytes > device.free_bytes
+        if self.model_limit and (given.context or 0) > self.model_limit:
+            return False
+        if estimate and device and given.pool_bytes and self.memory.understood:
+            error = estimate.error_bytes if outlook == OPTIMISTIC else 0
+            if max((estimate.weights_bytes or 0) - error, 0) + given.pool_bytes > device.free_bytes:
+                return False
+        return not (estimate and (given.fraction or 0) > estimate.highest_fraction)
 
-    def _model_context(self) -> int | None:
-        untyped = replace(self.engine, assumed={**self.engine.assumed, "context": None})
-        return untyped.settings({}).context
+    def plan(self, settings: Settings, changes: Changes, reasons: Mapping[str, str]) -> Plan:
+        old = vars(self.given) | ({"context": self.given.cells} if self.given.cells else {})
+        edits = tuple(
+            Edit("set", key, new, reasons[key], _COSTS.get(key, Cost.CAPACITY), old[key])
+            for key, new in changes.items()
+        )
+        return Plan(settings, edits, self.memory.placement, self.min_context, self.wanted_context)
+
+    def as_given(self) -> Plan:
+        return self.plan(self.given, {}, {})
+
+    def again(self, attempt: Attempt, reason: str = "as in the last attempt") -> Plan:
+        settings = replay(self.memory, attempt).settings
+        return self.plan(settings, attempt.changes, dict.fromkeys(attempt.changes, reason))

@@ -1,85 +1,117 @@
-"""Why nothing is launched, and which exit code says so."""
+"""Says why no attempt is made, with the figures and the exit code."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from autolaunch.core.failure import CAUSES, Exit, Failure
+from autolaunch.core.causes import CONTEXT_STEP, Exit
+from autolaunch.core.failure import Failure
 from autolaunch.core.settings import AUTO
 from autolaunch.core.units import size
-from autolaunch.planning.budget import HIGH
-from autolaunch.planning.evidence import Attempt, Refusal
+from autolaunch.planning.cache_size import OPTIMISTIC
+from autolaunch.planning.decision import Refusal
+from autolaunch.planning.inputs import Inputs
 from autolaunch.planning.problem import Problem
-from autolaunch.planning.solver import CONTEXT_STEP, solve
+from autolaunch.planning.solver import solve
+
+
+def missing_gpus(inputs: Inputs) -> Refusal | None:
+    """This is certain only for a GPU build of a known version that starts every rank here."""
+    workload, found = inputs.workload, len(inputs.placement.cards)
+    is_sure = inputs.machine.cards is not None and workload.version and not workload.on_cpu
+    if not is_sure or found >= workload.ranks.gpus:
+        return None
+    if not workload.adapter.needs_local_gpus(workload, found):
+        return None
+    reason = f"the command needs {workload.ranks.gpus}, and {found} can be used"
+    for name, value in workload.command.env.items():
+        if name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
+            reason += f" ({name}={value!r})"
+    return Refusal.after(Failure("no_device"), reason)
+
+
+def certain(problem: Problem) -> Refusal | None:
+    """Returns a refusal that holds whatever the memory is."""
+    workload, ranks = problem.memory.workload, problem.memory.head_ranks
+    if (shape := workload.model.shape) and shape.heads % ranks and problem.memory.understood:
+        reason = f"the model's {shape.heads} attention heads cannot be divided among {ranks} ranks"
+        divisors = ", ".join(str(n) for n in range(1, 17) if shape.heads % n == 0)
+        advice = f"Set {workload.label('tp')} to one of {divisors}."
+        return Refusal.after(Failure("bad_arguments", advice=advice), reason)
+    longest = problem.wanted_context if problem.context_is_set or problem.model_limit else None
+    if longest and problem.min_context > longest:
+        is_models = longest == problem.model_limit
+        source = "the model's limit" if is_models else f"your {workload.label('context')}"
+        reason = f"the minimum context of {problem.min_context:,} is above {source}, {longest:,}"
+        advice = "Lower --min-context, or the context that is pinned."
+        failure = Failure("context_exceeds_model", advice=advice)
+        return Refusal.after(failure, reason + _source_of_minimum(problem))
+    return None
+
+
+def explained(problem: Problem, failure: Failure | None) -> Refusal:
+    """Returns the refusal for a problem that the solver has found no settings for."""
+    memory, device, workload = problem.memory, problem.memory.device, problem.memory.workload
+    estimate, cause = memory.estimate(problem.given), failure.cause if failure else None
+    weights = (estimate and estimate.weights_bytes) or 0
+    if device and not device.is_cpu and device.free_bytes < 0.98 * device.total_bytes:
+        alone = memory.on(replace(device, free_bytes=device.total_bytes))
+        is_too_heavy = cause == "oom_weights" and weights > 0.9 * device.total_bytes
+        evidence = [tried.attempt for tried in problem.tried]
+        if not is_too_heavy and solve(Problem.of(problem.limits, alone, evidence)):
+            held = size(device.total_bytes - device.free_bytes)
+            reason = f"it would fit, but other processes hold {held} of the GPU"
+            failure = failure or Failure("free_memory_short")
+            return Refusal(failure, Exit.TRY_AGAIN, reason + _source_of_minimum(problem))
+    if device and memory.understood and weights > device.total_bytes:
+        total = size(device.total_bytes)
+        reason = f"the weights take {size(weights)} per GPU, and the GPU has {total}"
+        failure = failure or Failure("oom_weights")
+    elif failure and cause in ("oom_weights", "host_oom"):
+        return Refusal.after(failure)
+    elif cause in (None, "context_exceeds_kv", "no_kv_memory"):
+        reason = _shortfall(problem) + _source_of_minimum(problem)
+    else:
+        reason = "every setting that may be changed has been tried" + _source_of_minimum(problem)
+    if failure is None:
+        is_empty = (problem.cache.size_bytes(problem.given, OPTIMISTIC) or 0) <= 0
+        failure = Failure("no_kv_memory" if is_empty else "context_exceeds_kv")
+    if pinned := sorted(problem.limits.pinned | workload.adapter.pinned(workload)):
+        reason += f", with {', '.join(map(workload.label, pinned))} pinned"
+    return Refusal.after(failure, reason)
 
 
 def for_every_node(problem: Problem, failure: Failure) -> Refusal:
-    exit_code = Exit.TRY_AGAIN if failure.transient else CAUSES[failure.cause].exit_code
+    """Ranks on several nodes must never differ, so the repair is left to the operator."""
     repair = solve(problem) if failure.family == "memory" and not failure.transient else None
-    if not (repair and repair.changes):
-        return Refusal(failure, exit_code)
-    # `auto` could come out differently on each node.
-    values = repair.values
-    if values.get("context") == AUTO:
-        fits = min(problem.budget.context(repair.settings) or 0, problem.wanted or 1 << 30)
-        values["context"] = max(fits // CONTEXT_STEP * CONTEXT_STEP, problem.floor)
-    flags = ", ".join(
-        problem.engine.label(key) + ("" if value is True else f" {value}")
-        for key, value in values.items()
-    )
-    advice = f"Set this on every node, and start them all again: {flags}"
+    if not (repair and repair.edits):
+        return Refusal(failure, Exit.TRY_AGAIN if failure.transient else failure.exit_code)
+    changes, label = repair.changes, problem.memory.workload.label
+    if changes.get("context") == AUTO:  # it could come out differently on each node
+        fits = min(problem.cache.context(repair.settings) or 0, problem.wanted_context or 1 << 30)
+        changes["context"] = max(fits // CONTEXT_STEP * CONTEXT_STEP, problem.min_context)
+    flags = (label(key) + ("" if value is True else f" {value}") for key, value in changes.items())
+    advice = f"Set this on every node, and start them all again: {', '.join(flags)}"
     reason = "the ranks are on several nodes and must all agree, so the command is not changed"
     return Refusal(replace(failure, advice=advice), Exit.CANNOT, reason)
 
 
-def certain(problem: Problem) -> Refusal | None:
-    engine, shape = problem.engine, problem.engine.model.shape
-    if shape and shape.heads % engine.head_ranks and engine.understood:
-        reason = (
-            f"its {shape.heads} attention heads cannot be divided among {engine.head_ranks} ranks"
-        )
-        divisors = ", ".join(str(n) for n in range(1, 17) if shape.heads % n == 0)
-        advice = f"Set {engine.label('tp')} to one of {divisors}."
-        return Refusal(Failure("bad_arguments", advice=advice), Exit.CANNOT, reason)
-    typed = engine.typed.get("context", AUTO) != AUTO
-    longest = problem.wanted if typed or problem.limit else None
-    if longest and problem.floor > longest:
-        source = (
-            "the model's limit"
-            if longest == problem.limit
-            else f"the typed {engine.label('context')}"
-        )
-        reason = f"the floor of {problem.floor:,} tokens is above {source}, {longest:,}"
-        advice = "Lower --min-context, or the context that is pinned."
-        return Refusal(Failure("context_exceeds_model", advice=advice), Exit.CANNOT, reason)
-    return None
+def _shortfall(problem: Problem) -> str:
+    tokens, count = problem.min_context, problem.limits.min_concurrency
+    load = f"{count} requests of {tokens:,} tokens" if count > 1 else f"{tokens:,} tokens"
+    needed = problem.cache.needed_bytes(problem.given, tokens)
+    there = problem.cache.size_bytes(problem.given)
+    if problem.memory.cache_follows_context or not needed or there is None or there >= needed:
+        return f"no settings that may be changed make room for the minimum of {load}"
+    enough = f", enough for {int(count * there / needed)}" if count > 1 and there > 0 else ""
+    return (
+        f"the minimum of {load} needs {size(needed)} of KV cache, "
+        f"and this command leaves {size(max(there, 0))}{enough}"
+    )
 
 
-def explained(problem: Problem, evidence: Sequence[Attempt], failure: Failure | None) -> Refusal:
-    engine, device, budget = problem.engine, problem.engine.device, problem.budget
-    estimate = engine.estimate(problem.typed)
-    weights = estimate and estimate.weights_bytes
-    if device and not device.is_cpu and device.free_bytes < 0.98 * device.total_bytes:
-        alone = replace(engine, device=replace(device, free_bytes=device.total_bytes))
-        heavy = (
-            failure and failure.cause == "oom_weights" and (weights or 0) > 0.9 * device.total_bytes
-        )
-        if not heavy and solve(Problem(problem.request, alone, evidence)):
-            held = size(device.total_bytes - device.free_bytes)
-            reason = f"it would fit, but other processes hold {held} of the GPU"
-            return Refusal(failure or Failure("free_memory_short"), Exit.TRY_AGAIN, reason)
-    reason = f"no permitted settings hold the floor of {problem.floor:,} tokens"
-    if device and weights and engine.understood and weights > device.total_bytes:
-        reason = (
-            f"the weights take {size(weights)} per GPU, and the GPU has {size(device.total_bytes)}"
-        )
-        failure = failure or Failure("oom_weights")
-    elif failure and failure.cause in ("oom_weights", "host_oom"):
-        return Refusal(failure, CAUSES[failure.cause].exit_code)
-    elif failure and failure.cause not in ("context_exceeds_kv", "no_kv_memory"):
-        reason = "no permitted setting is left to change"
-    if failure is None:
-        starved = (budget.pool_bytes(problem.typed, HIGH) or 0) <= 0
-        failure = Failure("no_kv_memory" if starved else "context_exceeds_kv")
-    if pinned := sorted(problem.request.pinned | engine.pins()):
-        reason += f", with {', '.join(map(engine.label, pinned))} pinned"
-    return Refusal(failure, CAUSES[failure.cause].exit_code, reason)
+def _source_of_minimum(problem: Problem) -> str:
+    if problem.limits.min_context or not problem.limits.remembered_context:
+        return ""
+    return (
+        f" (the minimum context of {problem.min_context:,} tokens is 95% of what was served "
+        "before; --min-context or `autolaunch forget` lifts it)"
+    )

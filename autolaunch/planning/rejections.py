@@ -9,11 +9,10 @@ from autolaunch.planning.evidence import Tried
 _SELDOM_REJECTED = {"fraction", "context", "pool_bytes"}
 
 
-def our_changes_to_blame(tried: Tried, earlier: Sequence[Tried]) -> set[str]:
-    """Those that the error names; or else those made since an attempt that got further."""
-    failure, changes = tried.attempt.failure, tried.attempt.changes
-    assert failure
-    if "batch_tokens" in changes and "batch_needed" in tried.attempt.measured:
+def our_changes_to_blame(tried: Tried, failure: Failure, earlier: Sequence[Tried]) -> set[str]:
+    """Returns those that the error names, or else those made since an attempt that got further."""
+    changes = tried.attempt.changes
+    if "batch_tokens" in changes and tried.attempt.measured.batch_needed:
         return {"batch_tokens"}
     # The last lines of an unknown failure may well be the engine's echo of all its flags.
     if failure.cause != "unknown" and (named := _named(tried, failure)):
@@ -26,9 +25,9 @@ def our_changes_to_blame(tried: Tried, earlier: Sequence[Tried]) -> set[str]:
 
 def _named(tried: Tried, failure: Failure) -> set[str]:
     said = set(re.findall(r"[a-z][a-z0-9-]+", " ".join(failure.lines).replace("_", "-")))
-    named = set()
+    named, workload = set(), tried.memory.workload
     for key, value in tried.attempt.changes.items():
-        words = tried.engine.profile.flags[key].words(tried.engine.version) or ()
+        words = workload.profile.flags[key].words(workload.version) or ()
         names = [word[2:] for word in words if word.startswith("--")]
         names += [value.replace("_", "-")] if isinstance(value, str) else []
         if key == failure.lever or not said.isdisjoint(names):

@@ -1,30 +1,32 @@
-"""The steps by which sizes come down."""
+"""The steps by which settings are reduced. They are large, since each attempt costs minutes."""
 
 from dataclasses import replace
 from typing import Any
 
 from autolaunch.core.settings import Settings
 
-SMALLER_GRAPHS = (64, 8)
-LEAST = {"batch_tokens": 256, "seqs": 4}
+SMALLEST = {"batch_tokens": 256, "seqs": 4, "compile_jobs": 1}
 SIZES = ("batch_tokens", "seqs", "graph_size", "compile_jobs", "pool_bytes", "context")
+HAS_STEPS = (*SMALLEST, "graph_size", "eager")
+_GRAPH_SIZES = (64, 8)
+_USUAL_COMPILE_JOBS = 8
 
 
 def leaner(settings: Settings, *keys: str, divisor: int = 4) -> Settings:
-    """One step down on each of these. Steps are large: a launch costs more than a small batch."""
+    """Returns the settings with each of these one step lower."""
     changes: dict[str, Any] = {}
     for key in keys:
-        value = getattr(settings, key)
+        value = getattr(settings, key) or _USUAL_COMPILE_JOBS
         if key == "eager":
             changes[key] = True
         elif key == "graph_size":
-            changes[key] = next((size for size in SMALLER_GRAPHS if 2 * size <= value), value)
+            changes[key] = next((size for size in _GRAPH_SIZES if 2 * size <= value), value)
         elif key == "batch_tokens" and not settings.chunked_prefill:
             changes |= {"chunked_prefill": True, key: min(value, 2048)}
         else:
             # A power of two divides by every page size.
             smaller = 1 << max(value // divisor, 1).bit_length() - 1
-            changes[key] = min(value, max(smaller, LEAST[key]))
+            changes[key] = min(value, max(smaller, SMALLEST[key]))
     return replace(settings, **changes)
 
 

@@ -60,13 +60,14 @@ class Prober:
         answer = self.send("Hello", timeout_s)
         if answer.ok or answer.status is None:
             return self, answer
-        route = "embeddings" if self.endpoint.speaks == "completions" else "completions"
-        other = replace(self, endpoint=replace(self.endpoint, speaks=route))
+        generates = self.endpoint.interface == "completions"
+        endpoint = replace(self.endpoint, interface="embeddings" if generates else "completions")
+        other = replace(self, endpoint=endpoint)
         second = other.send("Hello", timeout_s) if answer.declined else answer
         return (other, second) if second.ok else (self, answer)
 
     def send(self, prompt: str | list[int], timeout_s: float) -> Answer:
-        if self.endpoint.speaks == "embeddings":
+        if self.endpoint.interface == "embeddings":
             return self._post("/v1/embeddings", {"input": prompt}, timeout_s)
         # The second token takes a decoding step, which is where CUDA graphs run.
         return self._post("/v1/completions", {"prompt": prompt, "max_tokens": 2}, timeout_s)

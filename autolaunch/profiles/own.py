@@ -13,7 +13,8 @@ from typing import Any
 import yaml
 
 from autolaunch.core import blocking, versions, yaml_file
-from autolaunch.core.failure import CAUSES, PHASES, UsageError
+from autolaunch.core.causes import CAUSES
+from autolaunch.core.failure import PHASES, UsageError
 from autolaunch.core.yaml_file import Loader
 from autolaunch.profiles import pattern_trial
 

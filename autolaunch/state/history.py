@@ -5,7 +5,7 @@ import fcntl
 import json
 import os
 import socket
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +13,19 @@ import psutil
 
 from autolaunch import state
 from autolaunch.core import blocking
+from autolaunch.core.events import Event, Phase, Start
 from autolaunch.host import namespaces
 from autolaunch.state import privacy
 
 _FILE_BYTES = 1 << 20
-_STATES = {
-    "start": "planning",
-    "launch": "starting",
-    "ready": "serving",
-    "recovered": "serving",
-    "hanging": "hanging",
-    "failure": "repairing",
-    "stopping": "stopping",
-}
 _MOST_FOREIGN_NOTES = 200
 _INTERNAL = ("format", "started", "pids_of")
 _SHOWN = ("command", "engine", "attempt", "url", "context", "pool_tokens", "concessions")
 
 
 class History:
-    def __init__(self, folder: Path, passing: Collection[str]) -> None:
-        self._folder, self._passing = folder, passing
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._note = folder / "running" / f"{os.getpid()}-{os.urandom(4).hex()}.json"
         self._facts: dict[str, Any] = {
             "pid": os.getpid(),
@@ -41,25 +33,26 @@ class History:
             "pids_of": _pids_of(),
         }
 
-    def __call__(self, event: Mapping[str, Any]) -> None:
-        if event["event"] not in self._passing:
+    def __call__(self, event: Event) -> None:
+        if event.is_recorded and not isinstance(event, Phase):
             blocking.within(state.TIMEOUT_S, lambda: self._write(event))
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
             blocking.within(state.TIMEOUT_S, self._note.unlink)
 
-    def _write(self, event: Mapping[str, Any]) -> None:
-        if event["event"] == "start":
+    def _write(self, event: Event) -> None:
+        fields = event.as_json()
+        if isinstance(event, Start):
             privacy.tighten(self._folder)
             _remove_stale_notes(self._folder)
-        if event["event"] in _STATES:
-            self._facts |= {key: event[key] for key in _SHOWN if key in event}
-            self._facts |= {"state": _STATES[event["event"]], "since": event["time"]}
+        if event.state:
+            self._facts |= {key: fields[key] for key in _SHOWN if key in fields}
+            self._facts |= {"state": event.state.in_status, "since": event.time}
             state.write(self._note, self._facts)
         privacy.make_folders(self._folder)
         writer = {"supervisor": os.getpid(), "host": socket.gethostname()}
-        line = json.dumps({**event, **writer}).encode() + b"\n"
+        line = json.dumps({**fields, **writer}).encode() + b"\n"
         path = self._folder / "history.jsonl"
         with open(path, "ab", buffering=0, opener=privacy.opener) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -70,7 +63,7 @@ class History:
 
 
 def events(folder: Path) -> Iterator[dict[str, Any]]:
-    """Oldest first. A line that a full disk cut short is passed over, as is another's file."""
+    """Yields the oldest first, passing over a line that was cut short and another user's file."""
     for name in ("history.jsonl.1", "history.jsonl"):
         with (
             contextlib.suppress(FileNotFoundError, PermissionError),
@@ -84,7 +77,7 @@ def events(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def running(folder: Path) -> list[dict[str, Any]]:
-    """Those whose processes can be seen from here."""
+    """Returns the supervisors whose processes can be seen from here."""
     alive = (note for _, note, is_alive in _notes(folder) if is_alive)
     return [{key: note[key] for key in note if key not in _INTERNAL} for note in alive]
 
@@ -100,7 +93,7 @@ def _remove_stale_notes(folder: Path) -> None:
 
 
 def _notes(folder: Path) -> Iterator[tuple[Path, dict[str, Any], bool | None]]:
-    """With whether each one's supervisor lives: None for another node's or container's."""
+    """Also yields whether each supervisor lives, or None on another node or in a container."""
     here = _pids_of()
     for path in sorted((folder / "running").glob("*.json")):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):

@@ -1,33 +1,33 @@
-"""What an operator should know of a server that passed, and of its neighbours."""
+"""What an operator should know of a server that passed, and of other processes on its GPUs."""
 
 from collections.abc import Iterator, Sequence
 
 import psutil
 
+from autolaunch.core.hardware import Gpu
 from autolaunch.core.units import GIB, size
 from autolaunch.host import namespaces
-from autolaunch.host.gpus import Gpu
-from autolaunch.planning.budget import Budget
-from autolaunch.planning.planner import DRIFT_BYTES
+from autolaunch.planning.cache_size import CacheSize
+from autolaunch.planning.evidence import DRIFT_BYTES
 from autolaunch.supervisor.launch import Launch
 
 _FAR_BELOW = 0.8
 
 
 def cautions(launch: Launch, check: str, headroom_bytes: int | None) -> Iterator[str]:
-    engine, settings = launch.job.engine, launch.plan.settings
-    reserve_bytes = launch.job.request.reserve_bytes or 0
+    memory, settings = launch.known.inputs.memory, launch.plan.settings
+    reserve_bytes = launch.known.inputs.limits.reserve_bytes or 0
     if headroom_bytes is not None and headroom_bytes < reserve_bytes - DRIFT_BYTES:
         yield f"only {size(headroom_bytes)} of the GPU is free, which is less than --reserve"
     elif headroom_bytes is not None and headroom_bytes < GIB and check in ("prefill", "full"):
         yield f"only {size(headroom_bytes)} of the GPU is free after the probe; a peak may fail"
-    planned = Budget(engine, ()).pool_bytes(settings)
-    measured = engine.measured_pool_bytes(settings, launch.attempt.measured)
+    planned = CacheSize(memory).size_bytes(settings)
+    measured = memory.measured_cache_bytes(settings, launch.attempt.measured)
     if not (planned and measured and measured < _FAR_BELOW * planned - GIB / 2):
         return
-    words = f"the pool has {size(measured)}, where about {size(planned)} was planned"
+    words = f"the KV cache has {size(measured)}, where about {size(planned)} was planned"
     cached = psutil.virtual_memory().cached
-    if engine.device and engine.device.unified and cached > (planned - measured) / 2:
+    if memory.device and memory.device.unified and cached > (planned - measured) / 2:
         words += (
             f": CUDA counts the {size(cached)} of page cache as used on unified memory. "
             "As root, `sync; echo 3 > /proc/sys/vm/drop_caches` before the start frees it"

@@ -1,192 +1,181 @@
-"""Between two launches: keeps the evidence, paces retries and restarts, and asks the planner."""
+"""Keeps the evidence between attempts, paces retries and restarts, and asks the planner."""
 
 import collections
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
-from autolaunch.core import own_errors
-from autolaunch.core.failure import CAUSES, ConfigError, Exit, Failure
-from autolaunch.core.settings import Settings
-from autolaunch.discovery.job import Job
+from autolaunch.core import events
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import ConfigError, Failure
+from autolaunch.messages import words
 from autolaunch.planning import planner
-from autolaunch.planning.evidence import Attempt, Plan, Refusal
+from autolaunch.planning.decision import Plan, Refusal
+from autolaunch.planning.evidence import Attempt
+from autolaunch.planning.inputs import Inputs
 from autolaunch.process.control import Control
 from autolaunch.supervisor import preflight, resources
-from autolaunch.supervisor.remembering import Memory
+from autolaunch.supervisor.knowledge import Knowledge
+from autolaunch.supervisor.remembering import Remembered
 from autolaunch.supervisor.report import Report
 
-T = TypeVar("T")
 _HOUR_S = 3600
 _EVIDENCE_KEPT = 24
 
 
 class Decider:
-    def __init__(self, job: Job, report: Report, control: Control) -> None:
-        self._job, self._report, self._control = job, report, control
-        self._memory = Memory(job, report.warn)
-        self._asked = job.request
+    def __init__(self, known: Knowledge, report: Report, control: Control) -> None:
+        self._known, self._report, self._control = known, report, control
+        self._remembered = Remembered(known, report.warn)
         self._restarts: collections.deque[float] = collections.deque()
         self._last: Attempt | None = None
-        self._last_plan = Plan(Settings())
+        self._last_plan = Plan()
         self.evidence: list[Attempt] = []
-        self.launches = 0
-        """Since the start, or since a server was last verified."""
+        self.attempts = 0
+        """The number of attempts since the start, or since a server was last verified."""
 
     def decide(self) -> Plan | Refusal:
-        job, last = self._job, self._last
-        failure = last.failure if last else None
+        known, control, report = self._known, self._control, self._report
+        failure = self._last.failure if self._last else None
         if failure and failure.cause == "hardware":
-            return Refusal(failure, CAUSES[failure.cause].exit_code)
-        if last and last.verified and failure and (refusal := self._pace_restart(failure)):
+            return Refusal.after(failure)
+        if self._last and (refusal := self._pace_restart(self._last) or self._follow_config_file()):
             return refusal
-        if last and (refusal := self._follow_config_file()):
+        if refusal := self._read_and_check(failure):
             return refusal
-        last = self._last
-        control, report = self._control, self._report
-        job.read_devices()
-        if last is None:
-            self._survive("recalling earlier starts", self._recall, None)
-        self._survive(
-            "reading the recipe",
-            lambda: preflight.write_out_recipe(job, self._memory, failure, report.warn),
-            None,
-        )
-        if last is None:
-            report.not_understood()
-        if refusal := self._survive(
-            "checking", lambda: resources.prepare(job, control, report, first=last is None), None
-        ):
-            return refusal
-        decision = self._survive(
+        decision = report.survive(
             "planning",
-            lambda: resources.wait_for_neighbours(job, self._plan, control, report),
+            lambda: resources.wait_for_other_processes(known, self._plan, control, report),
             self._without_a_planner(),
         )
         if isinstance(decision, Refusal):
-            return self._with_floor_explained(decision)
-        left = job.options.max_attempts - self.launches
+            return decision
+        left = known.options.max_attempts - self.attempts
         if failure and left <= 0:
-            return Refusal(failure, Exit.TRY_AGAIN, f"--max-attempts {self.launches} is spent")
-        if left == 1 and self.launches > 1:
-            last_resort = self._survive(
-                "planning",
-                lambda: planner.last_resort(job.request, job.engine, self.evidence),
-                None,
+            return Refusal(failure, Exit.TRY_AGAIN, f"--max-attempts {self.attempts} is used up")
+        if left == 1 and self.attempts > 1:
+            last_resort = report.survive(
+                "planning", lambda: planner.last_that_answered(known.inputs, self.evidence), None
             )
             decision = last_resort or decision
         if decision.retries:
             self._back_off(decision.retries)
-        self.launches += 1
-        self._last_plan = decision
+        self.attempts, self._last_plan = self.attempts + 1, decision
         return decision
 
-    def below_floor(self, attempt: Attempt) -> Failure | None:
+    def below_minimum(self, attempt: Attempt) -> Failure | None:
         self._forget_if_upgraded()
-        job, evidence = self._job, [*self.evidence, attempt]
-        return self._survive(
-            "the check of the context",
-            lambda: planner.below_floor(job.request, job.engine, evidence),
-            None,
+        inputs, evidence = self._known.inputs, [*self.evidence, attempt]
+        return self._report.survive(
+            "the check of the context", lambda: planner.below_minimum(inputs, evidence), None
         )
 
     def can_improve_on(self, attempt: Attempt) -> bool:
-        job, evidence = self._job, [*self.evidence, attempt]
-        spare = self.launches + 2 <= job.options.max_attempts
-        return spare and self._survive(
-            "planning", lambda: planner.can_improve(job.request, job.engine, evidence), False
+        inputs, evidence = self._known.inputs, [*self.evidence, attempt]
+        has_spare = self.attempts + 2 <= self._known.options.max_attempts
+        return has_spare and self._report.survive(
+            "planning", lambda: planner.can_improve(inputs, evidence), False
         )
 
     def accept(self, attempt: Attempt) -> None:
-        """It serves."""
-        before = self._memory.last_context
-        if before and attempt.context and before != attempt.context:
-            self._report.warn(
-                f"the context is {attempt.context:,} tokens, and was {before:,} last time"
-            )
-        self._memory.keep([*self.evidence, attempt], verified=attempt)
-        self.launches = 0
+        """Remembers an attempt that goes on to serve."""
+        before, now = self._remembered.last_context, attempt.context
+        if before and now and before != now:
+            self._report.warn(f"the context is {now:,} tokens, and was {before:,} last time")
+        self._remembered.keep([*self.evidence, attempt], verified=attempt)
+        self.attempts = 0
 
-    def note(self, attempt: Attempt) -> None:
-        """It has failed. A container may be killed long before the tree and its memory are gone."""
+    def note_failure(self, attempt: Attempt) -> None:
+        """A container may be killed long before the engine's processes and memory are gone."""
         self._forget_if_upgraded()
-        self._memory.keep([*self.evidence, attempt])
+        self._remembered.keep([*self.evidence, attempt])
 
     def add(self, attempt: Attempt) -> None:
-        """It has ended."""
+        """Adds an attempt that has ended to the evidence."""
         self._forget_if_upgraded()
-        self._last = attempt
-        kept = self.evidence
+        self._last, kept = attempt, self.evidence
         if attempt.verified:
-            kept = [earlier for earlier in kept if earlier.failure]
-        if attempt.verified and attempt.failure:
             # Of restarts that teach nothing, only the last is kept, so that they crowd nothing out.
-            kept = list(filter(planner.is_lasting, kept))
+            kept = [one for one in kept if one.failure and (one.is_lasting or not attempt.failure)]
         self.evidence = [*kept, attempt][-_EVIDENCE_KEPT:]
-        self._memory.keep(self.evidence)
+        self._remembered.keep(self.evidence)
 
-    def _plan(self, job: Job) -> Plan | Refusal:
+    def unfinished_repair(self) -> Plan | None:
+        """Returns the repair that a stop has kept from being tried."""
+        if not self.evidence or (self.evidence[-1].verified and not self.evidence[-1].failure):
+            return None
+        inputs, cards = self._known.inputs, self._last_plan.placement.cards
+        # The last attempt's memory may not be back yet, so its cards count as they were before it.
+        then = {card.uuid: card for card in cards}
+        visible = inputs.machine.cards and tuple(then.get(c.uuid, c) for c in inputs.machine.cards)
+        inputs = replace(inputs, machine=replace(inputs.machine, cards=visible))
+        decision = planner.plan(inputs, self.evidence)
+        return decision if isinstance(decision, Plan) and decision.edits else None
+
+    def _read_and_check(self, failure: Failure | None) -> Refusal | None:
+        known, report, is_first = self._known, self._report, self._last is None
+        known.read_machine()
+        if is_first:
+            report.survive("recalling earlier starts", self._recall, None)
+        report.survive(
+            "reading the recipe",
+            lambda: preflight.write_out_recipe(known, self._remembered, failure, report.warn),
+            None,
+        )
+        if is_first:
+            report.not_understood()
+        return report.survive(
+            "checking", lambda: resources.prepare(known, self._control, report, is_first), None
+        )
+
+    def _plan(self, inputs: Inputs) -> Plan | Refusal:
         if self._last is None:
-            self.evidence, decision = preflight.first_decision(job, self._memory)
+            self.evidence, decision = preflight.first_decision(inputs, self._remembered)
             return decision
-        return planner.plan(job.request, job.engine, self.evidence)
+        return planner.plan(inputs, self.evidence)
 
     def _without_a_planner(self) -> Plan | Refusal:
         """The first attempt is the command as given, and a server that died starts as it was."""
         last = self._last
         if last and last.failure and not last.verified:
-            return Refusal(last.failure, CAUSES[last.failure.cause].exit_code)
-        return replace(self._last_plan, retries=0) if last else Plan(Settings())
-
-    def _survive(self, step: str, work: Callable[[], T], otherwise: T) -> T:
-        return own_errors.survive(step, work, otherwise, self._report.warn)
+            return Refusal.after(last.failure)
+        return replace(self._last_plan, retries=0) if last else Plan()
 
     def _recall(self) -> None:
-        preflight.recall(self._job, self._memory)
-        if record := self._memory.record:
-            self._report.remembering(record.context, len(record.attempts))
+        if record := self._remembered.recall():
+            self._report.say(words.remembered(record.context, len(record.attempts)))
+            self._report.tell(events.Remembered(len(record.attempts), record.context))
 
     def _follow_config_file(self) -> Refusal | None:
         try:
-            edited = self._job.reread_arguments()
+            is_edited = self._known.reread_files()
         except ConfigError as error:
             return Refusal(Failure("bad_arguments"), error.exit_code, str(error))
-        if edited:
+        if is_edited:
             self._report.config_edited()
-            self._last = None
-            self._forget()
-            self._job.inspect()
+            self._last, self.evidence = None, []
+            self._remembered.forget()
+            self._known.inspect()
         return None
 
     def _forget_if_upgraded(self) -> None:
-        if self._memory.is_outdated():
-            self._forget()
+        if self._remembered.is_outdated():
+            self._remembered.forget()
+            self.evidence = []
 
-    def _forget(self) -> None:
-        """Undoes `_recall`, and drops what has been learnt since."""
-        self._memory.record, self.evidence, self._job.request = None, [], self._asked
-
-    def _with_floor_explained(self, refusal: Refusal) -> Refusal:
-        floor = self._job.request.min_context
-        if refusal.failure.family != "memory" or floor == self._asked.min_context:
-            return refusal
-        note = (
-            f"the minimum of {floor:,} tokens is 95% of the context that was verified before; "
-            "--min-context or `autolaunch forget` lifts it"
-        )
-        return replace(refusal, reason="; ".join(filter(None, [refusal.reason, note])))
-
-    def _pace_restart(self, failure: Failure) -> Refusal | None:
-        now, most = self._control.now(), self._job.options.max_restarts
-        while self._restarts and now - self._restarts[0] > _HOUR_S:
-            self._restarts.popleft()
-        if len(self._restarts) >= most:
-            return Refusal(failure, Exit.TRY_AGAIN, f"--max-restarts {most} is spent for this hour")
-        self._restarts.append(now)
-        self._report.restarting(len(self._restarts))
-        self._back_off(len(self._restarts))
+    def _pace_restart(self, last: Attempt) -> Refusal | None:
+        if not (last.verified and last.failure):
+            return None
+        now, most, restarts = self._control.now(), self._known.options.max_restarts, self._restarts
+        while restarts and now - restarts[0] > _HOUR_S:
+            restarts.popleft()
+        if len(restarts) >= most:
+            reason = f"--max-restarts {most} is used up for this hour"
+            return Refusal(last.failure, Exit.TRY_AGAIN, reason)
+        restarts.append(now)
+        self._report.say(f"restart {len(restarts)} of at most {most} in this hour")
+        self._report.tell(events.Restart(len(restarts)))
+        self._back_off(len(restarts))
         return None
 
     def _back_off(self, failures: int) -> None:
-        self._report.waiting("backing off")
+        self._report.tell(events.Waiting("backing off"))
         self._control.back_off(failures)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from autolaunch.core.failure import Failure
-from autolaunch.discovery.job import Job
 from autolaunch.host.monitor import Monitor
 from autolaunch.supervisor.host_memory import HostMemory
+from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.step import Step
 
@@ -15,8 +15,9 @@ _HARDWARE_EVERY_S = 5
 class Guards:
     """No method raises: a guard that has a bug is turned off, and the other one stays on."""
 
-    def __init__(self, job: Job, warn: Callable[[str], None]) -> None:
-        self._job, self.warn = job, warn
+    def __init__(self, known: Knowledge, warn: Callable[[str], None]) -> None:
+        self._known, self.warn = known, warn
+        self.ignored = known.options.ignored
         self._monitor: Monitor | None = None
         self._host_memory: HostMemory | None = None
         self._hardware_step = Step("watching the hardware", warn)
@@ -41,14 +42,15 @@ class Guards:
             Step("watching the hardware", self.warn).run(self._monitor.close)
 
     def _check_hardware(self) -> Failure | None:
-        if not self._job.gpus:
+        placement = self._known.inputs.placement
+        if not placement.cards:
             return None
-        self._monitor = self._monitor or Monitor(self._job.gpus)
+        self._monitor = self._monitor or Monitor(placement.cards)
         for finding in self._monitor.poll():
-            ignored = self._job.options.ignored & {"health", finding.check}
+            ignored = self.ignored & {"health", finding.check}
             if finding.level != "fault":
                 self.warn(f"{finding.message}. {finding.fix}")
-            elif not (ignored or self._job.engine.unknown_cards):
+            elif not (ignored or placement.uncertain):
                 return Failure("hardware", (finding.message,), advice=finding.fix)
             elif finding.message not in self._ignored_faults:
                 self._ignored_faults.add(finding.message)
@@ -57,7 +59,7 @@ class Guards:
         return None
 
     def _check_host_memory(self, launch: Launch) -> Failure | None:
-        if not self._job.shares_host_memory:
+        if not self._known.inputs.shares_host_memory:
             return None
         if self._host_memory is None or self._host_memory.launch is not launch:
             self._host_memory = HostMemory(launch, self.warn)

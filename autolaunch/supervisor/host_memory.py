@@ -76,7 +76,7 @@ class HostMemory:
         last = self._history[-1]
         lost = before.available_bytes - last.available_bytes
         taken = last.our_bytes - before.our_bytes
-        starting_on_gpu = not (self.launch.job.engine.on_cpu or self.launch.attempt.verified)
+        starting_on_gpu = not (self.launch.workload.on_cpu or self.launch.attempt.verified)
         if starting_on_gpu and before.process_bytes and last.process_bytes:
             # A GPU's allocations are in no process's size. They are the loss that is left over.
             taken += max(0, lost - (last.process_bytes - before.process_bytes))

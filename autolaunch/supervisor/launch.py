@@ -1,4 +1,4 @@
-"""One launch: its tree, its output and what that output has said."""
+"""One attempt while it runs: its processes, its output, and what that output has said."""
 
 import contextlib
 import functools
@@ -11,12 +11,15 @@ from typing import Any
 import psutil
 
 from autolaunch.core.failure import Failure
+from autolaunch.core.measurements import Measurements
 from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.scanner import Scanner
-from autolaunch.discovery.job import Job
+from autolaunch.discovery import config_file
 from autolaunch.engines import recognise
+from autolaunch.engines.workload import Workload
 from autolaunch.host import ports
-from autolaunch.planning.evidence import Attempt, Plan
+from autolaunch.planning.decision import Plan
+from autolaunch.planning.evidence import Attempt
 from autolaunch.probes import client
 from autolaunch.probes.prober import Description
 from autolaunch.process.control import Control
@@ -24,6 +27,7 @@ from autolaunch.process.relay import Console, Relay
 from autolaunch.process.tree import Tree
 from autolaunch.supervisor import lost_lines
 from autolaunch.supervisor.backlog import Backlog
+from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.step import Step
 
 NOT_INSTALLED = "The engine is not installed here. Activate its environment, or give its full path."
@@ -36,17 +40,18 @@ _QUIET_S, _LONGEST_READ_ON_S = 0.4, 2.0
 
 
 class Launch:
-    def __init__(self, job: Job, plan: Plan, console: Console, control: Control) -> None:
-        self.job, self.plan, self.control = job, plan, control
+    def __init__(self, known: Knowledge, plan: Plan, console: Console, control: Control) -> None:
+        self.known, self.options, self.plan, self.control = known, known.options, plan, control
         self._files = contextlib.ExitStack()
-        self.argv, self.variables = self._files.enter_context(job.engine.launched(plan.values))
-        self.endpoint = job.engine.endpoint()
-        self.attempt = Attempt(plan.values, device=job.engine.device)
+        edited = known.workload.edited(plan.edits)
+        self.command = self._files.enter_context(config_file.with_private_copy(edited)).command
+        self.endpoint = known.workload.endpoint
+        self.attempt = Attempt(plan.changes, device=known.inputs.placement.device)
         self.description = Description()
         self.survivors: list[int] = []
         self.can_drain = True
-        """False while the server is paused or answers nothing, so that its requests never end."""
-        self.scanner = Scanner(rules.index(job.engine.profile.name))
+        """While the server is paused or answers nothing, its requests would never end."""
+        self.scanner = Scanner(rules.index(known.workload.profile.name))
         self._lock = threading.Lock()
         self._listening = True
         self._backlog = Backlog()
@@ -54,10 +59,10 @@ class Launch:
         self._reading = Step("reading the engine's output", self._warn)
         self._engine: list[psutil.Process] = []
         self._relay = Relay(console, self._observe)
-        env = {"PYTHONUNBUFFERED": "1", **job.command.outer_env, **self.variables}
-        self.tree = Tree(
-            self.argv, env, self._relay, control, self.endpoint.socket_path, job.shares_host_memory
-        )
+        argv, env = list(self.command.argv), {"PYTHONUNBUFFERED": "1", **self.command.outer_env}
+        shares_memory = known.inputs.shares_host_memory
+        self.tree = Tree(argv, env, self._relay, control, self.endpoint.socket_path, shares_memory)
+        known.has_launched = True
 
     def __enter__(self) -> "Launch":
         return self
@@ -72,28 +77,31 @@ class Launch:
         self.settle(self.attempt.context)
 
     @property
+    def workload(self) -> Workload:
+        return self.known.workload
+
+    @property
     def grace_s(self) -> float:
-        job = self.job
         if self.attempt.failure:
             return _GRACE_AFTER_FAILURE_S
-        drains = job.engine.profile.data.get("drains_without_limit") and self.can_drain
+        drains = self.workload.profile.data.get("drains_without_limit") and self.can_drain
         serves_clients = self.attempt.verified and self.control.stopping
-        if drains and serves_clients and job.options.stop_timeout is None:
+        if drains and serves_clients and self.options.stop_timeout is None:
             return _LONGEST_DRAIN_S
-        return job.grace_s
+        return self.known.service.grace_s
 
     @property
     def may_share_port(self) -> bool:
-        return self.endpoint.shares_port or "port" in self.job.options.ignored
+        return self.endpoint.shares_port or "port" in self.options.ignored
 
     def listeners(self) -> tuple[set[int | None], set[int | None]]:
-        """The pids that listen at the endpoint: those of our tree, and all others."""
+        """Returns the pids of our tree that listen at the endpoint, and all others that do."""
         found = ports.listeners(self.endpoint) if client.is_open(self.endpoint) else set()
         ours = found and found & {process.pid for process in self.tree.processes()}
         return ours, found - ours
 
     def engine_processes(self, with_children: bool = False) -> list[psutil.Process]:
-        """The engine's own process; then, if asked, the copies of its program that it started."""
+        """Returns the engine's own process and, if asked, the copies of it that it started."""
         top = self._engine or [p for p in self.tree.processes() if p.pid == self.tree.pid]
         found = list(top)
         for process in top if with_children else ():
@@ -103,18 +111,19 @@ class Launch:
         return found
 
     def logged_cause(self) -> bool:
-        """Whether the log shows a failure since the server last answered."""
+        """Returns whether the log shows a failure since the server last answered."""
         with self._lock:
             self._read_backlog()
             return self.scanner.failure() is not None
 
-    def measured(self) -> dict[str, float]:
-        """From the log; and from the server, which also tells when the log level hides it."""
-        advertised = (
-            {"advertised_context": self.description.context} if self.description.context else {}
-        )
+    def measured(self) -> Measurements:
+        """The log outranks the server, which still tells what the log level hides."""
+        context = self.description.context
+        told = {"advertised_context": context} if context else {}
         with self._lock:
-            return {**advertised, **self.description.measured, **self.scanner.launch.measured}
+            return Measurements.of(
+                {**told, **self.description.measured, **self.scanner.launch.measured}
+            )
 
     def record(self, **facts: Any) -> Attempt:
         measured = self.measured()
@@ -123,19 +132,19 @@ class Launch:
             return self.attempt
 
     def settle(self, context: int | None) -> Attempt:
-        """Take in what it has said and what it serves."""
+        """Takes in what the engine has logged, and the context that it serves."""
         attempt = self.record(context=context)
-        self.job.learn(self.scanner.launch.version or self.description.version, attempt.measured)
+        self.known.learn(self.scanner.launch.version or self.description.version, attempt.measured)
         return attempt
 
     def find_engine(self) -> None:
-        """The engine's own process, which may stand behind a prefix and may rename itself later."""
+        """Finds the engine's own process, which may be behind a prefix and may rename itself."""
         if not any(process.is_running() for process in self._engine):
             self._engine = self.tree.find(self._is_engine)
             # Behind `uv run` or `conda run`, its environment shows only now.
-            for process in self._engine[:1] if self.job.python is None else ():
+            for process in self._engine[:1] if self.workload.python is None else ():
                 with contextlib.suppress(psutil.Error, IndexError):
-                    self.job.read_installation(process.cmdline()[0], process.environ())
+                    self.known.read_installation(process.cmdline()[0], process.environ())
 
     def answered(self) -> None:
         with self._lock:
@@ -143,12 +152,12 @@ class Launch:
             self.scanner.serving()
 
     def catch_up(self) -> None:
-        """Read what it has said while serving. Until then, the scanner knows nothing of it."""
+        """Scans the output that has been put aside while the engine serves."""
         with self._lock:
             self._read_backlog()
 
     def diagnose(self, otherwise: Failure | None = None) -> Failure:
-        """Read on until the cause is complete and the streams fall quiet, then name it."""
+        """Reads on until the cause is complete and the output falls quiet, and names it."""
         found = Step("diagnosing this failure", self._warn).run(lambda: self._diagnose(otherwise))
         return found or otherwise or Failure("unknown", tuple(filter(None, [self._ending()])))
 
@@ -160,7 +169,7 @@ class Launch:
             self.scanner.launch.phase = phase
 
     def _is_engine(self, argv: list[str]) -> bool:
-        return recognise.is_engine_itself(argv, self.job.engine.profile.name)
+        return recognise.is_engine_itself(argv, self.workload.profile.name)
 
     def _diagnose(self, otherwise: Failure | None) -> Failure:
         started, control = self.control.now(), self.control
@@ -191,7 +200,7 @@ class Launch:
     ) -> Failure:
         tree = self.tree
         if tree.exec_error:
-            line = f"cannot run {self.argv[0]}: {tree.exec_error}"
+            line = f"cannot run {self.command.argv[0]}: {tree.exec_error}"
             return Failure("toolchain", (line,), advice=NOT_INSTALLED)
         if tree.exit_status in (126, 127) and phase is None:  # from a prefix that cannot run it
             return Failure("toolchain", tail, advice=NOT_INSTALLED)
@@ -199,16 +208,17 @@ class Launch:
             return Failure(
                 "host_oom", ("the engine was ended by SIGKILL, and logged no error",), phase
             )
-        if (model := self.job.engine.model).damaged and model.unknown and phase != "serving":
+        if (model := self.workload.model).damaged and model.unknown and phase != "serving":
             return Failure("model_load", (model.unknown,), phase)  # its own words were lost
         cause = "unknown" if found else _SILENT_DEATHS.get(-(tree.exit_status or 0), "unknown")
         said = dict.fromkeys([self.scanner.launch.sign, *(found.lines if found else ())])
         first = [line for line in said if line and line not in tail]
         failure = Failure(cause, (*first, *tail, *filter(None, [self._ending()])), phase)
-        cut_short = self.job.engine.loses_last_lines and found is None and phase != "serving"
+        cut_short = self.workload.adapter.loses_last_lines and found is None and phase != "serving"
         if cut_short and cause == "unknown":
             self.settle(None)
-            return lost_lines.explain(failure, self.job.engine, self.plan.values, tree.exit_status)
+            memory = self.known.inputs.memory
+            return lost_lines.explain(failure, memory, self.plan.changes, tree.exit_status)
         return failure
 
     def _ending(self) -> str | None:

@@ -1,9 +1,8 @@
 """Tells a ready server that is busy, idle or paused from one that is dead or frozen."""
 
-from collections.abc import Callable
 from concurrent.futures import Future
 
-from autolaunch.core import blocking
+from autolaunch.core import blocking, events
 from autolaunch.core.failure import Failure
 from autolaunch.probes.client import Answer
 from autolaunch.process import progress
@@ -20,11 +19,11 @@ _UNREADY_AFTER_S = 60
 
 
 class Liveness:
-    def __init__(self, launch: Launch, ready: Ready, tell: Callable[..., None]) -> None:
+    def __init__(self, launch: Launch, ready: Ready, tell: events.Listener) -> None:
         self._launch, self._ready, self._tell = launch, ready, tell
         self._pauses = Pauses(launch, ready.prober.endpoint)
         self._read, self._pressure = Reader(launch, ready.prober, self._pauses), Pressure(tell)
-        self._timeout_s = launch.job.options.stall_timeout
+        self._timeout_s = launch.options.stall_timeout
         self._interval_s = min(_INTERVAL_S, self._timeout_s / 10)
         self._reading: Future[Vitals] | None = None
         self._canary: Future[Answer] | None = None
@@ -92,14 +91,14 @@ class Liveness:
         preempted = vitals.counters.get("preempted") or launch.scanner.launch.preemptions
         self._pressure.note(now, preempted, vitals.counters.get("running"))
         if vitals.headroom_bytes is not None:
-            self._tell("headroom", headroom_bytes=vitals.headroom_bytes)
+            self._tell(events.Headroom(vitals.headroom_bytes))
         return None
 
     def _note_pause(self, paused: bool) -> None:
         if paused and not self._paused:
-            self._tell("paused", message="the engine is paused or asleep, and is left alone")
+            self._tell(events.Paused())
         elif self._paused and not paused:
-            self._tell("resumed", message="the engine is no longer paused")
+            self._tell(events.Resumed())
         self._paused = paused
 
     def _leave_alone(self, vitals: Vitals, now: float) -> None:
@@ -145,7 +144,7 @@ class Liveness:
         unready_s = min(_UNREADY_AFTER_S - _IDLE_CHECKS * self._interval_s, self._timeout_s / 2)
         if (hanging := counted_s > unready_s) != self._hanging:
             self._hanging = hanging
-            self._tell("hanging" if hanging else "recovered", still_s=round(now - self._moved))
+            self._tell((events.Hanging if hanging else events.Recovered)(round(now - self._moved)))
         if counted_s > self._timeout_s:
             line = f"no request was answered, and nothing moved, for {still_s:.0f} s"
             self._suspect(Failure("hang", (line,)), now)
@@ -165,8 +164,9 @@ class Liveness:
         if not (self._pauses.paused or self._said_spared):
             self._said_spared = True
             self._tell(
-                "warning",
-                message="requests wait although the engine's scheduler answers. "
-                "It may be paused or have released its memory, so it is not restarted",
+                events.Warned(
+                    "requests wait although the engine's scheduler answers. "
+                    "It may be paused or have released its memory, so it is not restarted"
+                )
             )
         return None

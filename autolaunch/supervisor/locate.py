@@ -20,7 +20,7 @@ def server(launch: Launch, in_any_process: bool) -> Endpoint | None:
 
     The engine's other processes are therefore looked at only when nothing else is left to try.
     """
-    if launch.job.engine.profile.data.get("listens_only_for_http"):
+    if launch.workload.profile.data.get("listens_only_for_http"):
         found = _endpoints(launch, launch.engine_processes(with_children=True), unix=True)
     elif announced := launch.scanner.launch.announced:
         processes = launch.tree.processes() if in_any_process else launch.engine_processes()
@@ -32,7 +32,7 @@ def server(launch: Launch, in_any_process: bool) -> Endpoint | None:
 
 def unannounced(launch: Launch) -> Endpoint | None:
     """A port that may be the server's. Nothing may be sent to it, since it may also not be."""
-    guessed = not launch.job.engine.typed.keys() & {"port", "socket"}
+    guessed = launch.workload.flags.port is None and launch.workload.flags.socket is None
     if not guessed or launch.scanner.launch.phase not in (None, "http", "serving"):
         return None
     return next(iter(_endpoints(launch, launch.engine_processes())), None)

@@ -1,80 +1,72 @@
-"""The loop: plan, launch, watch, verify, serve; on a failure add evidence and plan again."""
+"""The loop: plan, launch, watch, verify and serve. A failure adds evidence for the next plan."""
 
 import contextlib
 
-from autolaunch.core import own_errors
-from autolaunch.core.failure import Exit, Failure
-from autolaunch.discovery.job import Job
-from autolaunch.planning.evidence import Plan, Refusal
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import Failure
+from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.process.control import Control
 from autolaunch.supervisor import resources, serving, startup, unwatched
 from autolaunch.supervisor.decider import Decider
 from autolaunch.supervisor.guards import Guards
+from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.report import Report
 from autolaunch.supervisor.verify import Ready
 
 
 class Supervisor:
-    def __init__(self, job: Job, report: Report, control: Control) -> None:
-        self._job, self._report, self._control = job, report, control
-        self._decider = Decider(job, report, control)
-        self._guards = Guards(job, report.warn)
-        self._qualified = False
+    def __init__(self, known: Knowledge, report: Report, control: Control) -> None:
+        self._known, self._report, self._control = known, report, control
+        self._decider = Decider(known, report, control)
+        self._guards = Guards(known, report.warn)
+        self._has_served_once = False
 
     def run(self) -> int:
         """Returns the exit code."""
         with contextlib.closing(self._guards):
-            while not self._finished:
+            while not self._is_finished:
                 decision = self._decider.decide()
-                if self._finished:
+                if self._is_finished:
                     break
                 if isinstance(decision, Refusal):
                     self._report.gave_up(decision, self._decider.evidence)
                     return decision.exit_code
                 self._attempt(decision)
-        job, evidence, warn = self._job, self._decider.evidence, self._report.warn
         self._report.stopped(
-            own_errors.survive(
-                "planning", lambda: resources.unfinished_repair(job, evidence), None, warn
-            )
+            self._report.survive("planning", self._decider.unfinished_repair, None)
         )
-        unverified = self._job.options.once and not self._qualified
-        return 128 + (self._control.stop_signal or 0) if unverified else Exit.OK
+        is_unverified = self._known.options.once and not self._has_served_once
+        return 128 + (self._control.stop_signal or 0) if is_unverified else Exit.OK
 
     @property
-    def _finished(self) -> bool:
-        return self._control.stopping or self._qualified
+    def _is_finished(self) -> bool:
+        return self._control.stopping or self._has_served_once
 
     def _attempt(self, plan: Plan) -> None:
-        report, before = self._report, self._job.gpus
-        report.launching(self._decider.launches, plan)
-        with Launch(self._job, plan, report.console, self._control) as launch:
-            self._job.has_launched = True
-            failure = unwatched.after_an_error(
-                launch, report, lambda: self._start_and_serve(launch)
-            )
+        report, decider, before = self._report, self._decider, self._known.inputs.placement.cards
+        report.launching(decider.attempts, plan)
+        with Launch(self._known, plan, report.console, self._control) as launch:
+            failure = unwatched.after_an_error(launch, report, lambda: self._serve(launch))
             if failure:
-                launch.record(failure=self._guards.hardware() or failure)
-                attempt = launch.settle(launch.attempt.context)
-                self._decider.note(attempt)
-                report.failed(attempt)
-            elif self._finished:
+                failure = self._guards.hardware() or failure
+                launch.record(failure=failure)
+                decider.note_failure(launch.settle(launch.attempt.context))
+                report.failed(launch.attempt, failure)
+            elif self._is_finished:
                 report.stopping(launch.grace_s, self._control.stop_signal)
-        self._decider.add(
-            own_errors.survive(
-                "the wait for GPU memory",
-                lambda: resources.after(launch, before, self._decider.evidence, report),
-                launch.attempt,
-                report.warn,
-            )
+        ended = report.survive(
+            "the wait for GPU memory",
+            lambda: resources.after(launch, before, decider.evidence, report),
+            launch.attempt,
         )
+        decider.add(ended)
 
-    def _start_and_serve(self, launch: Launch) -> Failure | None:
+    def _serve(self, launch: Launch) -> Failure | None:
         ready = startup.watch(launch, self._guards, self._report.progress)
         if not isinstance(ready, Ready):
             return ready
-        if failure := self._decider.below_floor(launch.settle(ready.context)):
+        if failure := self._decider.below_minimum(launch.settle(ready.context)):
             launch.record(answered=False)
             return failure
         attempt = launch.record(answered=True, verified=True)
@@ -83,5 +75,7 @@ class Supervisor:
             return None
         self._decider.accept(attempt)
         self._report.serving(launch, ready, [*self._decider.evidence, attempt])
-        self._qualified = self._job.options.once
-        return None if self._qualified else serving.watch(launch, ready, self._guards, self._report)
+        self._has_served_once = self._known.options.once
+        return (
+            None if self._is_finished else serving.watch(launch, ready, self._guards, self._report)
+        )

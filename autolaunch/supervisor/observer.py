@@ -1,50 +1,47 @@
-"""`--observe`: runs the command exactly as given, and says what the supervisor would have done."""
+"""`--observe` runs the command exactly as given, and says what the supervisor would have done."""
 
 import contextlib
-from dataclasses import replace
 
-from autolaunch.core import own_errors
-from autolaunch.core.failure import Exit, Failure
-from autolaunch.core.options import CHECKS
-from autolaunch.core.settings import Settings
-from autolaunch.diagnosis import advice
-from autolaunch.discovery.job import Job
+from autolaunch.core import events
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import Failure
 from autolaunch.messages import words
 from autolaunch.planning import planner
-from autolaunch.planning.evidence import Attempt, Plan, Refusal
+from autolaunch.planning.decision import Plan, Refusal
+from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.problem import Problem
 from autolaunch.process.control import Control
 from autolaunch.supervisor import preflight, serving, startup, unwatched
 from autolaunch.supervisor.guards import Guards
+from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
-from autolaunch.supervisor.remembering import Memory
+from autolaunch.supervisor.remembering import Remembered
 from autolaunch.supervisor.report import Report
 from autolaunch.supervisor.verify import Ready
 
 _LONGEST_PAUSE_S = 20
-"""After a failure that the engine may outlive, before it is checked again."""
+"""An engine that outlives a failure is checked again after this long."""
 
 
 class Observer:
-    def __init__(self, job: Job, report: Report, control: Control) -> None:
-        self._job, self._report, self._control = job, report, control
-        self._guards = Guards(job, report.warn)
-        self._qualified = False
+    def __init__(self, known: Knowledge, report: Report, control: Control) -> None:
+        self._known, self._report, self._control = known, report, control
+        self._guards = Guards(known, report.warn)
+        self._remembered = Remembered(known, report.warn, read_only=True)
+        self._has_served_once = False
 
     def run(self) -> int:
         """Returns the engine's own exit status, if it has ended by itself."""
-        job, report, control = self._job, self._report, self._control
-        job.read_devices()
-        own_errors.survive("planning", self._tell_first_decision, None, report.warn)
-        plan = own_errors.survive(
-            "planning",
-            lambda: Problem(job.request, job.engine, ()).as_typed(),
-            Plan(Settings()),
-            report.warn,
-        )
+        known, report, control = self._known, self._report, self._control
+        known.read_machine()
+        report.survive("planning", self._tell_first_decision, None)
+        limits, memory = known.inputs.limits, known.inputs.memory
+        plan = report.survive("planning", lambda: Problem.of(limits, memory).as_given(), Plan())
         report.launching(1, plan)
-        with contextlib.closing(self._guards), Launch(job, plan, report.console, control) as launch:
-            job.has_launched = True
+        with (
+            contextlib.closing(self._guards),
+            Launch(known, plan, report.console, control) as launch,
+        ):
             failure = unwatched.after_an_error(launch, report, lambda: self._watch(launch))
             if failure:
                 launch.record(failure=failure)
@@ -52,77 +49,68 @@ class Observer:
                 report.stopping(launch.grace_s, control.stop_signal)
         if failure is None:
             report.stopped(None)
-            unverified = job.options.once and not self._qualified
-            return 128 + (control.stop_signal or 0) if unverified else Exit.OK
-        report.failed(launch.attempt)
-        own_errors.survive("planning", lambda: self._tell_next(launch.attempt), None, report.warn)
-        status = _exit_status(launch)
-        report.ended(failure, status)
+            is_unverified = known.options.once and not self._has_served_once
+            return 128 + (control.stop_signal or 0) if is_unverified else Exit.OK
+        report.failed(launch.attempt, failure)
+        report.survive("planning", lambda: self._tell_next_decision(launch.attempt), None)
+        report.ended(failure, status := _exit_status(launch))
         return status
 
     def _watch(self, launch: Launch) -> Failure | None:
-        """Until the engine has ended. Returns None once it is to be stopped on request."""
-        control, pause_s = self._control, min(_LONGEST_PAUSE_S, self._job.options.stall_timeout)
-        while failure := self._start_and_serve(launch):
+        """Watches until the engine has ended. Returns None if it is to be stopped on request."""
+        control, report = self._control, self._report
+        pause_s = min(_LONGEST_PAUSE_S, self._known.options.stall_timeout)
+        while failure := self._serve(launch):
             if control.wait_until(lambda: launch.tree.ended or control.stopping, pause_s):
                 return None if control.stopping else failure
-            summary = advice.summary(failure, self._job.engine.profile.name)
-            self._report.observed("stop", f"stopped the engine: {summary}", failure.cause)
-            self._report.waiting("for the engine, which is left running")
+            report.observed("stop", f"stopped the engine: {report.summary(failure)}", failure.cause)
+            report.tell(events.Waiting("for the engine, which is left running"))
             if failure.cause == "hardware":  # it has been said, and would hide all else
-                self._job.options = replace(self._job.options, ignore=CHECKS)
+                self._guards.ignored |= {"health"}
             launch.listen_again()
         return None
 
-    def _start_and_serve(self, launch: Launch) -> Failure | None:
-        job, report = self._job, self._report
+    def _serve(self, launch: Launch) -> Failure | None:
+        report = self._report
         ready = startup.watch(launch, self._guards, report.progress)
         if not isinstance(ready, Ready):
             return ready
         attempt = launch.settle(ready.context)
-        if failure := planner.below_floor(job.request, job.engine, [attempt]):
+        if failure := planner.below_minimum(self._known.inputs, [attempt]):
             report.observed("stop", f"stopped the engine: {failure.lines[0]}", failure.cause)
         report.serving(launch, ready, [launch.record(answered=True, verified=True)])
-        self._qualified = job.options.once
-        return None if self._qualified else serving.watch(launch, ready, self._guards, report)
+        self._has_served_once = self._known.options.once
+        return None if self._has_served_once else serving.watch(launch, ready, self._guards, report)
 
     def _tell_first_decision(self) -> None:
-        job, warn = self._job, self._report.warn
-        memory = Memory(job, warn, read_only=True)
-        preflight.recall(job, memory)
+        known, warn = self._known, self._report.warn
+        self._remembered.recall()
         self._report.not_understood()
-        refusal = preflight.port_refusal(job, warn) or preflight.refusal(job, warn)
-        decision = refusal or preflight.first_decision(job, memory)[1]
+        refusal = preflight.port_refusal(known, warn) or preflight.refusal(known, warn)
+        decision = refusal or preflight.first_decision(known.inputs, self._remembered)[1]
+        self._tell(decision, "refused the command", "changed the command")
+
+    def _tell_next_decision(self, attempt: Attempt) -> None:
+        known, warn = self._known, self._report.warn
+        preflight.write_out_recipe(known, self._remembered, attempt.failure, warn)
+        decision = planner.plan(known.inputs, [attempt])
+        self._tell(decision, "failed as well", "started it again, with changes")
+        if isinstance(decision, Plan) and not decision.edits:
+            self._report.observed("restart", "started it again, unchanged", None)
+
+    def _tell(self, decision: Plan | Refusal, if_refused: str, if_changed: str) -> None:
+        report, workload = self._report, self._known.workload
         if isinstance(decision, Refusal):
-            self._tell_refusal("refused the command", decision)
-        elif decision.changes:
-            self._tell_changes("changed the command", decision)
-
-    def _tell_next(self, attempt: Attempt) -> None:
-        job, warn = self._job, self._report.warn
-        preflight.write_out_recipe(job, Memory(job, warn, read_only=True), attempt.failure, warn)
-        decision = planner.plan(job.request, job.engine, [attempt])
-        if isinstance(decision, Refusal):
-            self._tell_refusal("failed as well", decision)
-        elif decision.changes:
-            self._tell_changes("started it again, with changes", decision)
-        else:
-            self._report.observed("restart", "started it again, unchanged")
-
-    def _tell_refusal(self, action: str, refusal: Refusal) -> None:
-        summary = advice.summary(refusal.failure, self._job.engine.profile.name)
-        text = ": ".join(filter(None, [action, summary, refusal.reason]))
-        self._report.observed("refuse", text, refusal.failure.cause)
-
-    def _tell_changes(self, action: str, plan: Plan) -> None:
-        engine = self._job.engine
-        changes = [words.change_line(engine, change, {}) for change in plan.changes]
-        command_line = words.command_line(engine, plan.values)
-        self._report.observed("change", f"{action}: {words.listed(changes)}", None, command_line)
+            summary = report.summary(decision.failure, decision.reason)
+            report.observed("refuse", f"{if_refused}: {summary}", decision.failure.cause)
+        elif decision.edits:
+            edits = words.listed([words.edit_line(workload, edit, {}) for edit in decision.edits])
+            command_line = words.command_line(workload.edited(decision.edits))
+            report.observed("change", f"{if_changed}: {edits}", None, command_line)
 
 
 def _exit_status(launch: Launch) -> int:
-    """As a shell would report it."""
+    """Returns the status as a shell would report it."""
     status = launch.tree.exit_status
     if launch.tree.exec_error or status is None:
         return Exit.ENVIRONMENT if launch.tree.exec_error else Exit.TRY_AGAIN

@@ -18,8 +18,8 @@ class Pauses:
 
     def __init__(self, launch: Launch, endpoint: Endpoint) -> None:
         self._launch, self._endpoint = launch, endpoint
-        self._routes = launch.job.engine.profile.data.get("pauses", {})
-        stall_s = max(1, launch.job.options.stall_timeout)
+        self._routes = launch.workload.profile.data.get("pauses", {})
+        stall_s = max(1, launch.options.stall_timeout)
         self._state_timeout_s = min(_STATE_TIMEOUT_S, stall_s)
         self._heartbeat_timeout_s = min(_HEARTBEAT_TIMEOUT_S, stall_s)
         self._absent: set[str] = set()
@@ -30,7 +30,7 @@ class Pauses:
 
     @property
     def can_release_memory(self) -> bool:
-        given = self._launch.job.engine.arguments.others
+        given = self._launch.workload.arguments.words
         # The engines accept any abbreviation that fits only one flag.
         return any(
             flag.startswith(word) and len(word) > len("--")
@@ -41,7 +41,7 @@ class Pauses:
     @property
     def harmless_health(self) -> str | None:
         """The route to ask instead of one that generates, which may crash the engine."""
-        has_own_port = not self._launch.job.engine.typed.get("node_rank")
+        has_own_port = not self._launch.workload.flags.node_rank
         return self._routes.get("health") if self.can_release_memory and has_own_port else None
 
     def forbids_requests(self, sleep_is_counted: bool) -> bool:
@@ -97,7 +97,7 @@ class Pauses:
             return False
         if ready.status != 503:
             return None
-        if not self._launch.job.engine.has("tells_pause_from_failure"):
+        if not self._launch.workload.has("tells_pause_from_failure"):
             self.paused = None
             return None
         return self._get(self._routes["healthy"], self._state_timeout_s).ok or None

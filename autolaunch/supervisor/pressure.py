@@ -1,6 +1,6 @@
-"""A full pool fails nothing, but requests are preempted and throughput collapses."""
+"""A full KV cache fails nothing, but requests are preempted and throughput collapses."""
 
-from collections.abc import Callable
+from autolaunch.core import events
 
 _CHECKS = 6
 
@@ -8,7 +8,7 @@ _CHECKS = 6
 class Pressure:
     """Tells, once, of preemptions that have risen at each of several checks in a row."""
 
-    def __init__(self, tell: Callable[..., None]) -> None:
+    def __init__(self, tell: events.Listener) -> None:
         self._tell = tell
         self._rising: list[tuple[float, float]] = []
         self._told = False
@@ -21,9 +21,4 @@ class Pressure:
         self._rising.append((now, preempted))
         if len(self._rising) > _CHECKS:
             self._told, (start, first) = True, self._rising[0]
-            self._tell(
-                "pressure",
-                preempted=int(preempted - first),
-                seconds=round(now - start),
-                running=running,
-            )
+            self._tell(events.Preemptions(int(preempted - first), round(now - start), running))

@@ -10,14 +10,15 @@ from typing import Any
 
 from autolaunch import profiles, state
 from autolaunch.core import blocking, text, versions
+from autolaunch.core.measurements import Measurements
 from autolaunch.diagnosis import advice
-from autolaunch.discovery.job import Job
 from autolaunch.engines import command_text
+from autolaunch.engines.workload import Workload
 from autolaunch.host import memory
-from autolaunch.planning.evidence import Attempt, Request
-from autolaunch.planning.planner import is_lasting, same_room
-from autolaunch.state import first_release, records
-from autolaunch.state.records import Record
+from autolaunch.planning.evidence import Attempt, same_free_memory
+from autolaunch.state import first_release, records, schema
+from autolaunch.state.schema import Record
+from autolaunch.supervisor.knowledge import Knowledge
 
 
 @dataclass(frozen=True)
@@ -27,54 +28,62 @@ class _Setup:
     """Whether the text behind the digest of the configuration has a secret in it."""
 
 
-class Memory:
-    def __init__(self, job: Job, warn: Callable[[str], None], read_only: bool = False) -> None:
+class Remembered:
+    def __init__(
+        self, known: Knowledge, warn: Callable[[str], None], read_only: bool = False
+    ) -> None:
         """With `read_only`, nothing in the state folder is ever written, renamed or removed."""
-        self._job, self._warn = job, warn
-        self._folder = job.state_folder
-        self._request = _digest_of(job.request)
-        self._argv = job.command.argv
+        self._known, self._warn = known, warn
+        self._folder = known.state_folder
+        self._limits_digest = schema.digest_of_limits(known.inputs.limits)
+        self._argv = known.workload.command.argv
         self._pinned: _Setup | None = None
         self._adopted: Path | None = None
         """The file of the first release that holds the record, until that is stored again."""
         self._writable = not read_only
         self._has_warned = False
         self.record: Record | None = None
-        """For this very setup."""
+        """The record of this command on this very setup."""
         self.last_context: int | None = None
         """What this command served last time, on any setup."""
 
     @property
-    def same_request(self) -> bool:
-        return self.record is not None and self.record.request == self._request
+    def has_same_limits(self) -> bool:
+        return self.record is not None and self.record.limits_digest == self._limits_digest
 
     def pin_setup(self) -> None:
-        """From now on the record belongs to the present setup, whatever becomes of the job."""
+        """From now on the record belongs to the present setup, whatever becomes of the command."""
         self._pinned = None
         with self._costing_a_warning("read"):
             self._pinned = self._setup()
 
-    def recall(self) -> None:
+    def recall(self) -> Record | None:
         with self._costing_a_warning("read"):
             blocking.within(state.TIMEOUT_S, self._load)
+        self._known.recall(self.record)
+        return self.record
+
+    def forget(self) -> None:
+        self.record = None
+        self._known.recall(None)
 
     def is_outdated(self) -> bool:
         """Behind `uv run`, an upgrade shows only once the engine has started."""
         then = self.record and versions.parse(self.record.engine_version)
-        return bool(then and self._job.engine.version not in (None, then))
+        return bool(then and self._known.workload.version not in (None, then))
 
     def keep(self, evidence: Sequence[Attempt], verified: Attempt | None = None) -> None:
         with self._costing_a_warning("written"):
             self._keep(evidence, verified)
 
     def _keep(self, evidence: Sequence[Attempt], verified: Attempt | None) -> None:
-        job, old = self._job, self.record or Record((), {})
+        old = self.record or Record((), {})
         record = replace(
             old,
             command=command_text.masked(self._argv),
             setup=self._setup().facts,
-            attempts=[self._stored(attempt) for attempt in evidence if is_lasting(attempt)],
-            engine_version=job.engine.version_text,
+            attempts=[self._stored(attempt) for attempt in evidence if attempt.is_lasting],
+            engine_version=self._known.workload.version_text,
             time=time.time(),
             masking=state.MASKING,
         )
@@ -84,12 +93,12 @@ class Memory:
             alike = (
                 before
                 and before.changes == verified.changes
-                and same_room(before.device, verified.device)
+                and same_free_memory(before.device, verified.device)
             )
             context = min(
                 filter(None, [verified.context, old.context if alike else None]), default=None
             )
-            record = replace(record, context=context, request=self._request)
+            record = replace(record, context=context, limits_digest=self._limits_digest)
             self.last_context = verified.context
         self.record = record
         if self._writable and (record.attempts or old.attempts):
@@ -116,7 +125,7 @@ class Memory:
             self.record = earlier[self._adopted] if self._adopted else None
 
     def _load_own(self, path: Path) -> bool:
-        """Whether the file is there."""
+        """Returns whether the file is there."""
         try:
             self.record = records.load(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -148,77 +157,68 @@ class Memory:
             self._writable, self._has_warned = False, True
 
     def _path(self, setup: Mapping[str, Any]) -> Path:
-        return records.path_of(self._folder, records.command_id(self._argv), setup)
+        return records.path_of(self._folder, self._argv, setup)
 
     def _setup(self) -> _Setup:
-        """Nothing that names the node, so that the folder can be copied to an identical one."""
+        """Nothing in it names the node, so that the folder can be copied to an identical one."""
         if self._pinned:
             return self._pinned
-        job, engine = self._job, self._job.engine
+        workload, placement = self._known.workload, self._known.inputs.placement
         # An engine may show only in its log that it runs on the CPU, long after the recall.
-        device = engine.device if job.gpus else memory.cpu_device()
+        device = placement.device if placement.cards else memory.cpu_device()
         cpu = (
             [f"CPU, {device.total_bytes >> 30} GiB, limit {device.limit_bytes}"]
             if device and device.is_cpu
             else []
         )
-        configuration, more = _configuration(job)
-        masked = text.mask(configuration, engine.secrets())
+        configuration, more = _configuration(workload)
+        masked = text.mask(configuration, workload.secrets())
         facts = {
-            "engine_version": job.installed_version,
-            "model": records.digest(
-                [engine.model.revision, engine.model.weights_bytes, engine.model.config]
+            "engine_version": self._known.installed_version,
+            "model": schema.digest(
+                [workload.model.revision, workload.model.weights_bytes, workload.model.config]
             ),
-            "devices": cpu or [f"{gpu.name}, {gpu.total_bytes >> 28 << 8} MiB" for gpu in job.gpus],
-            "driver": next((gpu.driver for gpu in job.gpus), None),
-            "configuration": records.digest(masked),
+            "devices": cpu
+            or [f"{gpu.name}, {gpu.total_bytes >> 28 << 8} MiB" for gpu in placement.cards],
+            "driver": next((gpu.driver for gpu in placement.cards), None),
+            "configuration": schema.digest(masked),
         }
         if more:
-            facts["more_configuration"] = records.digest(text.mask(more, engine.secrets()))
+            facts["more_configuration"] = schema.digest(text.mask(more, workload.secrets()))
         return _Setup(facts, holds_secret=masked != configuration)
 
     def _stored(self, attempt: Attempt) -> Attempt:
         if attempt.failure is None:
             return attempt
-        lines = tuple(advice.evidence(attempt.failure, self._job.engine.secrets()))
-        return replace(attempt, failure=replace(attempt.failure, lines=lines, numbers={}))
+        lines = tuple(advice.evidence(attempt.failure, self._known.workload.secrets()))
+        return replace(
+            attempt, failure=replace(attempt.failure, lines=lines, numbers=Measurements())
+        )
 
 
-def _digest_of(request: Request) -> str:
-    """The fields are written out, since one more would change the digest of every stored record."""
-    return records.digest(
-        {
-            "min_context": request.min_context,
-            "min_concurrency": request.min_concurrency,
-            "pinned": request.pinned,
-            "allowed": request.allowed,
-            "memory_bytes": request.memory_bytes,
-            "reserve_bytes": request.reserve_bytes,
-            "preflight": True,
-        }
+def _configuration(workload: Workload) -> tuple[str, str]:
+    """Returns the flags and variables that the first release knew, and then all others."""
+    env = workload.command.env
+    flags, knew = (
+        workload.profile.flags,
+        functools.partial(first_release.knew, workload.profile.name),
     )
-
-
-def _configuration(job: Job) -> tuple[str, str]:
-    """The flags and variables that the first release knew, and then any others, as two texts."""
-    engine, env = job.engine, job.command.env
-    flags, knew = engine.profile.flags, functools.partial(first_release.knew, engine.profile.name)
-    given = sorted((k, v) for k, v in engine.arguments.values.items() if not flags[k].secret)
-    named = {*profiles.read("common")["variables"], *engine.profile.data.get("variables", ())}
+    given = sorted((k, v) for k, v in workload.arguments.values.items() if not flags[k].secret)
+    named = {*profiles.read("common")["variables"], *workload.profile.data.get("variables", ())}
     variables = sorted((name, env[name]) for name in named if name in env)
     known = [[pair for pair in pairs if knew(pair[0])] for pairs in (given, variables)]
     # What stands in the command line is in the record's name already.
     from_outside = [
         (key, value)
         for key, value in given
-        if "config" in engine.arguments.values or flags[key].variable in env
+        if "config" in workload.arguments.values or flags[key].variable in env
     ]
     more = [pair for pair in (*from_outside, *variables) if not knew(pair[0])]
     return repr(known), repr(more) if more else ""
 
 
 def _of_this_setup(setup: _Setup, earlier: Mapping[Path, Record]) -> Path | None:
-    """Of the first release's records, oldest first, the newest that holds for this setup.
+    """Returns the newest of the first release's records that holds for this setup.
 
     Where the configuration holds a secret, that release may have masked it in another way. Its
     digest then cannot be taken again, and the rest of the setup decides.

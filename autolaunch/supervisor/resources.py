@@ -1,20 +1,22 @@
-"""The port and the GPU memory: free before a launch, and given back after it."""
+"""Sees that the port and the GPU memory are free before an attempt, and come back after it."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from autolaunch.core.failure import Exit, Failure
+from autolaunch.core import events
+from autolaunch.core.failure import Failure
+from autolaunch.core.hardware import Gpu
 from autolaunch.core.units import size
-from autolaunch.discovery.job import Job
+from autolaunch.discovery.workload import program_exists
 from autolaunch.host import ports
-from autolaunch.host.gpus import Gpu
-from autolaunch.planning import planner
-from autolaunch.planning.evidence import Attempt, Plan, Refusal
-from autolaunch.planning.planner import DRIFT_BYTES, disturbed
+from autolaunch.messages import words
+from autolaunch.planning.decision import Plan, Refusal
+from autolaunch.planning.evidence import DRIFT_BYTES, Attempt
+from autolaunch.planning.inputs import Inputs
 from autolaunch.process.control import Control
 from autolaunch.supervisor import preflight
+from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import NOT_INSTALLED, Launch
 from autolaunch.supervisor.report import Report
 
@@ -24,109 +26,103 @@ _RELEASE_WAIT_S, _RELEASE_STALL_S = 60, 15
 _STILL_RELEASING_S = 1
 
 
-def prepare(job: Job, control: Control, report: Report, first: bool) -> Refusal | None:
-    """Reports what is certain to fail the launch."""
-    if first and job.options.no_preflight:
+def prepare(known: Knowledge, control: Control, report: Report, is_first: bool) -> Refusal | None:
+    """Returns a refusal if something is certain to fail the attempt."""
+    if is_first and known.options.no_preflight:
         return None
-    program = job.command.argv[0]
-    if not (job.program_exists or "engine" in job.options.ignored):
-        failure = Failure("toolchain", advice=NOT_INSTALLED)
-        return Refusal(failure, Exit.ENVIRONMENT, f"{program} is not found, or is not executable")
-    endpoint = job.engine.endpoint()
-    if not first or preflight.may_refuse(job, "port"):
+    if not (program_exists(known.workload) or "engine" in known.options.ignored):
+        reason = f"{known.workload.command.argv[0]} is not found, or is not executable"
+        return Refusal.after(Failure("toolchain", advice=NOT_INSTALLED), reason)
+    endpoint = known.workload.endpoint
+    if not is_first or preflight.may_refuse(known, "port"):
         control.wait_until(lambda: control.stopping or not ports.is_taken(endpoint), _PORT_WAIT_S)
-    if refusal := preflight.port_refusal(job, report.warn):
+    if refusal := preflight.port_refusal(known, report.warn):
         return refusal
-    return preflight.refusal(job, report.warn) if first else None
+    return preflight.refusal(known, report.warn) if is_first else None
 
 
-def wait_for_neighbours(
-    job: Job, plan: Callable[[Job], Plan | Refusal], control: Control, report: Report
+def wait_for_other_processes(
+    known: Knowledge, plan: Callable[[Inputs], Plan | Refusal], control: Control, report: Report
 ) -> Plan | Refusal:
-    """While what others hold costs us something, and is being released or may be waited for."""
-    device = job.engine.device
+    """Waits while the memory that they hold costs us something, and they are releasing it."""
+    inputs, cards, device = (
+        known.inputs,
+        known.inputs.placement.cards,
+        known.inputs.placement.device,
+    )
     if (
-        not job.gpus
-        or device is None
+        not (cards and device)
         or device.unified
         or device.total_bytes - device.free_bytes < DRIFT_BYTES
     ):
-        return plan(job)
-    alone = copy.copy(job)
-    alone.engine = replace(job.engine, device=replace(device, free_bytes=device.total_bytes))
-    best, decision = plan(alone), plan(job)
-    if isinstance(best, Refusal) or _as_good(decision, best):
+        return plan(inputs)
+    best, decision = plan(replace(inputs, machine=inputs.machine.emptied())), plan(inputs)
+
+    def is_as_good() -> bool:
+        return isinstance(best, Refusal) or (
+            isinstance(decision, Plan) and decision.changes == best.changes
+        )
+
+    if is_as_good():
         return decision
-    wait_s = job.options.wait_for_gpu
-    report.neighbours(job.gpus, wait_s)
-    deadline, most_free = control.now() + max(wait_s, _STILL_RELEASING_S), device.free_bytes
-    while not (control.stopping or _as_good(decision, best)) and control.now() < deadline:
-        report.waiting("for GPU memory that others hold")
+    wait_s = known.options.wait_for_gpu
+    report.other_processes(cards, wait_s)
+    deadline, last_free = control.now() + max(wait_s, _STILL_RELEASING_S), device.free_bytes
+    while not (control.stopping or is_as_good()) and control.now() < deadline:
+        report.tell(events.Waiting("for GPU memory that other processes hold"))
         control.pause(0.25)
-        free_bytes = (job.read_devices() or device).free_bytes
-        if free_bytes > most_free + DRIFT_BYTES:
+        free_bytes = (known.read_machine() or device).free_bytes
+        if free_bytes > last_free + DRIFT_BYTES:
             deadline = max(deadline, control.now() + _RELEASE_STALL_S / 3)
-        if abs(free_bytes - most_free) > DRIFT_BYTES:
-            decision, most_free = plan(job), free_bytes
-    return plan(job)
+        if abs(free_bytes - last_free) > DRIFT_BYTES:
+            decision, last_free = plan(known.inputs), free_bytes
+    return plan(known.inputs)
 
 
 def after(
     launch: Launch, before: Sequence[Gpu], earlier: Sequence[Attempt], report: Report
 ) -> Attempt:
     """Waits for the memory to come back, and returns the attempt as evidence."""
-    job, attempt = launch.job, launch.attempt
-    report.survivors(launch.survivors)
-    hardware = attempt.failure and attempt.failure.cause == "hardware"
-    if before and not hardware and not any(gpu.unified for gpu in before):
-        _wait_for_release(job, before, launch.control, report)
+    known, attempt = launch.known, launch.attempt
+    if launch.survivors:
+        pids = words.listed(launch.survivors)
+        report.warn(f"SIGKILL has not ended pid {pids}, which is stuck in the driver or on a mount")
+    if before and attempt.cause != "hardware" and not any(gpu.unified for gpu in before):
+        _wait_for_release(known, before, launch.control, report)
     if attempt.failure:
-        job.reread_model()
-    if attempt.failure and earlier and _met_our_last_workers(job, earlier[-1], attempt):
-        job.engine = replace(job.engine, device=attempt.device)  # not what this log showed
-        return replace(attempt, measured={}, failure=replace(attempt.failure, transient=True))
-    return attempt if launch.control.stopping else disturbed(attempt, job.engine.device)
+        known.reread_model()
+    if earlier and _met_our_last_workers(known.inputs, earlier[-1], attempt):
+        known.take_logged_device(attempt.device)  # and not the one that this log showed
+        return attempt.as_transient()
+    return attempt if launch.control.stopping else attempt.ended_with(known.inputs.placement.device)
 
 
-def unfinished_repair(job: Job, evidence: Sequence[Attempt]) -> Plan | None:
-    """What a stop has kept from being launched, once the last launch's memory is back."""
-    if not evidence or (evidence[-1].verified and not evidence[-1].failure):
-        return None
-    engine = replace(job.engine, device=evidence[-1].device or job.engine.device)
-    decision = planner.plan(job.request, engine, evidence)
-    return decision if isinstance(decision, Plan) and decision.changes else None
-
-
-def _met_our_last_workers(job: Job, last: Attempt, attempt: Attempt) -> bool:
+def _met_our_last_workers(inputs: Inputs, last: Attempt, attempt: Attempt) -> bool:
     """On other nodes we cannot wait for their memory. It shows as a check that passed before."""
-    was_short, is_short = (
-        bool(a.failure and a.failure.cause == "free_memory_short") for a in (last, attempt)
-    )
-    then, now = (job.engine.settings(a.changes).fraction or 0 for a in (last, attempt))
-    return job.ranks_elsewhere and is_short and not was_short and now <= then
+    is_newly_short = attempt.cause == "free_memory_short" != last.cause
+    then, now = (inputs.memory.settings(one.changes).fraction or 0 for one in (last, attempt))
+    return inputs.placement.has_ranks_elsewhere and is_newly_short and now <= then
 
 
-def _as_good(decision: Plan | Refusal, best: Plan) -> bool:
-    return isinstance(decision, Plan) and decision.values == best.values
-
-
-def _wait_for_release(job: Job, before: Sequence[Gpu], control: Control, report: Report) -> None:
-    """By bytes, not by pids, which in a container are the host's."""
+def _wait_for_release(
+    known: Knowledge, before: Sequence[Gpu], control: Control, report: Report
+) -> None:
+    """This goes by bytes, because the driver's pids are the host's, also in a container."""
     least, changed = math.inf, control.now()
 
     def missing_bytes() -> int:
-        job.read_devices()
-        pairs = zip(before, job.gpus, strict=False)
+        known.read_machine()
+        pairs = zip(before, known.inputs.placement.cards, strict=False)
         return max((then.free_bytes - now.free_bytes for then, now in pairs), default=0)
 
-    def settled() -> bool:
+    def has_settled() -> bool:
         nonlocal least, changed
         if (missing := missing_bytes()) < least - DRIFT_BYTES:
             least, changed = missing, control.now()
-        # What has not come back by now belongs to a neighbour that arrived meanwhile.
+        # What has not come back by now belongs to another process that has started meanwhile.
         patience_s = _RELEASE_STALL_S / (5 if control.stopping else 1)
         return missing <= DRIFT_BYTES or control.hurried or control.now() - changed > patience_s
 
-    control.wait_until(settled, _RELEASE_WAIT_S)
+    control.wait_until(has_settled, _RELEASE_WAIT_S)
     if (missing := missing_bytes()) > DRIFT_BYTES and not control.stopping:
-        report.warn(f"{size(missing)} less GPU memory is free than before this launch")
+        report.warn(f"{size(missing)} less GPU memory is free than before this attempt")

@@ -1,5 +1,6 @@
 """Watches a ready server. Its log alone never ends it: clients' prompts are echoed there."""
 
+from autolaunch.core import events
 from autolaunch.core.failure import Failure
 from autolaunch.supervisor.guards import Guards
 from autolaunch.supervisor.launch import Launch
@@ -25,8 +26,8 @@ def watch(launch: Launch, ready: Ready, guards: Guards, report: Report) -> Failu
         launch.catch_up()
         if failure := guards.check(launch) or (liveness and watching.run(liveness.step)):
             return failure
-        report.tick()
+        report.tell(events.Tick())
         in_doubt = liveness and not watching.off and liveness.in_doubt
-        pause_s = _ALERT_PAUSE_S if launch.job.shares_host_memory or in_doubt else _PAUSE_S
-        control.pause(min(pause_s, launch.job.options.stall_timeout / 20))
+        pause_s = _ALERT_PAUSE_S if launch.known.inputs.shares_host_memory or in_doubt else _PAUSE_S
+        control.pause(min(pause_s, launch.options.stall_timeout / 20))
     return None

@@ -33,7 +33,7 @@ class _Watch:
         self, launch: Launch, guards: Guards, on_progress: Callable[[str | None], None]
     ) -> None:
         self._launch, self._guards, self._on_progress = launch, guards, on_progress
-        self._timeout_s = launch.job.options.stall_timeout
+        self._timeout_s = launch.options.stall_timeout
         self._verifying = Step("verifying the server", guards.warn)
         self._watching = Step("watching the start-up for hangs", guards.warn)
         self._verifier = self._verifying.run(lambda: Verifier(launch))
@@ -115,10 +115,10 @@ class _Watch:
 
     @property
     def _has_no_port(self) -> bool:
-        return self._launch.endpoint.speaks == "nothing"
+        return self._launch.endpoint.interface == "nothing"
 
     def _follower_is_up(self, now: float) -> bool:
-        if self._phase in ("config", "init") and self._launch.job.works_unseen(self._phase):
+        if self._phase in ("config", "init") and self._others_may_be_working():
             return False  # it waits for its head
         if self._phase in _BEFORE_WEIGHTS_ARE_LOADED:
             # Its log level may hide every later line.
@@ -129,16 +129,22 @@ class _Watch:
 
     def _may_be_silent(self) -> bool:
         """Whether the engine may be waiting for others, or for a request of ours."""
-        job, phase = self._launch.job, self._phase
+        workload = self._launch.workload
         if self._verifier is None or self._verifying.off or self._verifier.loading:
             return True
-        if self._has_no_port or job.engine.typed.get("node_rank"):
+        if self._has_no_port or workload.flags.node_rank:
             return True  # the head drives a follower, and it is the head that can be seen to hang
-        several_nodes = job.engine.placement().several_nodes
-        return job.works_unseen(phase) or (several_nodes and phase in _WAITING_FOR_WEIGHTS)
+        is_waiting = workload.ranks.several_nodes and self._phase in _WAITING_FOR_WEIGHTS
+        return is_waiting or self._others_may_be_working()
+
+    def _others_may_be_working(self) -> bool:
+        """Returns whether ranks that we cannot watch may be at work in this phase."""
+        if self._launch.workload.ranks.several_nodes:
+            return self._phase in (None, "config", "init")
+        return self._phase == "weights" and self._launch.known.inputs.placement.has_ranks_elsewhere
 
     def _say_if_waiting_long(self, now: float) -> None:
-        several_nodes = self._launch.job.engine.placement().several_nodes
+        several_nodes = self._launch.workload.ranks.several_nodes
         if several_nodes and now > self._moved + self._timeout_s and not self._said_waiting:
             self._said_waiting = True
             self._guards.warn(

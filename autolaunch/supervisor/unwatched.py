@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from autolaunch.core import own_errors
+from autolaunch.core import events, own_errors
 from autolaunch.core.failure import Failure
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.report import Report
@@ -17,13 +17,13 @@ def after_an_error(
     try:
         return watch()
     except Exception as error:
-        if launch.job.options.once:  # nobody is waiting for a server, only for the verdict
+        if launch.options.once:  # nobody is waiting for a server, only for the verdict
             raise
         report.warn(f"the engine runs on unwatched, after {own_errors.describe(error)}")
     report.unwatched(launch)
     while not (launch.tree.ended or launch.control.stopping):
-        report.tick()
+        report.tell(events.Tick())
         launch.control.pause(_PAUSE_S)
     if launch.control.stopping:
         return None
-    return own_errors.survive("the diagnosis", launch.diagnose, Failure("unknown"), report.warn)
+    return report.survive("the diagnosis", launch.diagnose, Failure("unknown"))

@@ -38,7 +38,7 @@ class Ready:
 
 def unasked(launch: Launch, check: str, warning: str | None = None) -> Ready:
     """A server that is taken as ready although nothing was sent to it."""
-    context = launch.job.engine.served_context(None, launch.measured())
+    context = launch.known.inputs.memory.served_context(None, launch.measured())
     return Ready(Prober(launch.endpoint, {}), Description(), check, context, warning)
 
 
@@ -46,19 +46,18 @@ class Verifier:
     """Each call blocks, so it runs beside the supervisor, which goes on watching the output."""
 
     def __init__(self, launch: Launch) -> None:
-        job = launch.job
         self._launch, self._assumed = launch, launch.endpoint
         self._aim()
-        on_default = "request" if job.engine.on_cpu else "prefill"
-        mode = job.options.probe or ("health" if self._pauses.harmless_health else on_default)
-        self._mode = "request" if launch.plan.last_resort and mode != "health" else mode
+        on_default = "request" if launch.workload.on_cpu else "prefill"
+        mode = launch.options.probe or ("health" if self._pauses.harmless_health else on_default)
+        self._mode = "request" if launch.plan.is_last_resort and mode != "health" else mode
         self._errors = 0
         self.loading = False
 
     def __call__(self) -> Ready | Failure | None:
         """None while the server is not up yet."""
         launch = self._launch
-        if launch.endpoint.speaks == "nothing":
+        if launch.endpoint.interface == "nothing":
             return unasked(launch, "nothing") if self._logged_start else None
         ours, others = launch.listeners()
         if not ours:
@@ -78,13 +77,13 @@ class Verifier:
             hidden = launch.scanner.launch.phase in (None, "http")
             return self._on_shared_port(others) if hidden else False
         if ours:
-            return launch.endpoint.speaks != "port" and self._pauses.ask() and self._paused()
+            return launch.endpoint.interface != "port" and self._pauses.ask() and self._paused()
         if self._follow(in_any_process=True):
             return True
         if endpoint := locate.unannounced(launch):
             warning = (
                 f"nothing listens at {self._assumed.url}, but the engine holds port "
-                f"{endpoint.port}. Set {launch.job.engine.label('port')} to have it verified"
+                f"{endpoint.port}. Set {launch.workload.label('port')} to have it verified"
             )
             return unasked(launch, "port", warning)
         return False
@@ -96,7 +95,7 @@ class Verifier:
     def _aim(self) -> None:
         launch = self._launch
         self._pauses = Pauses(launch, launch.endpoint)
-        routes = launch.job.engine.profile.data["probes"]
+        routes = launch.workload.profile.data["probes"]
         health = self._pauses.harmless_health or routes["health"]
         self._prober = Prober(launch.endpoint, {**routes, "health": health})
 
@@ -126,7 +125,7 @@ class Verifier:
 
     def _ask(self) -> Ready | Failure | None:
         launch, endpoint = self._launch, self._launch.endpoint
-        if endpoint.speaks == "port":
+        if endpoint.interface == "port":
             return unasked(launch, "port")
         if self._pauses.harmless_health and launch.scanner.launch.phase == "http":
             return None  # that route answers before the engine's own warm-up is over
@@ -137,11 +136,11 @@ class Verifier:
             return None
         description = self._prober.describe()
         self._prober = replace(self._prober, model=description.model)
-        if endpoint.speaks == "health" or self._mode == "health":
+        if endpoint.interface == "health" or self._mode == "health":
             return self._ready(description, "health" if health.ok else "port")
         if self._pauses.ask():
             return self._paused()
-        self._prober, answer = self._prober.request(launch.job.options.stall_timeout)
+        self._prober, answer = self._prober.request(launch.options.stall_timeout)
         if answer.declined:
             warning = (
                 f"it answered {answer.status} to a test request, as rerankers and speech models do"
@@ -160,16 +159,16 @@ class Verifier:
 
     def _under_load(self, ready: Ready) -> Ready | Failure:
         launch, context = self._launch, ready.context
-        if self._mode == "request" or context is None or context < launch.plan.floor:
+        if self._mode == "request" or context is None or context < launch.plan.min_context:
             return ready
         measured = launch.measured()
-        tokens = int(max(measured.get("batch_tokens", 0), 0)) or launch.plan.settings.batch_tokens
+        tokens = int(max(measured.batch_tokens or 0, 0)) or launch.plan.settings.batch_tokens
         full = self._mode == "full"
         if full:
-            tokens = max(tokens, context, int(measured.get("pool_tokens", 0)))
+            tokens = max(tokens, context, int(measured.pool_tokens or 0))
         self.loading = True
         answer = self._prober.load(
-            tokens, context, LOAD_TIMEOUT_S, full and launch.job.engine.model.multimodal
+            tokens, context, LOAD_TIMEOUT_S, full and launch.workload.model.multimodal
         )
         survived = not (answer.ok or answer.timed_out or answer.declined) and self._survived()
         self.loading = False
@@ -196,7 +195,7 @@ class Verifier:
     def _ready(self, description: Description, check: str) -> Ready:
         launch = self._launch
         launch.description = description
-        context = launch.job.engine.served_context(description.context, launch.measured())
+        context = launch.known.inputs.memory.served_context(description.context, launch.measured())
         return Ready(self._prober, description, check, context)
 
     def _failed_again(self) -> bool:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from autolaunch.core import blocking
+from autolaunch.discovery.machine import headroom_bytes
 from autolaunch.probes import client
 from autolaunch.probes.client import Answer
 from autolaunch.probes.prober import Prober
@@ -34,14 +35,13 @@ class Vitals:
 class Reader:
     def __init__(self, launch: Launch, prober: Prober, pauses: Pauses) -> None:
         self._launch, self._prober, self._pauses = launch, prober, pauses
-        engine = launch.job.engine
         # llama-server takes a look at its slots for work, which wakes it or keeps it awake.
-        sleeps_when_idle = engine.typed.get("sleeps_after_s", -1) > 0
-        self._series = {} if sleeps_when_idle else engine.profile.data.get("metrics", {})
+        sleeps_when_idle = launch.workload.flags.sleeps_after_s > 0
+        self._series = {} if sleeps_when_idle else launch.workload.profile.data.get("metrics", {})
 
     def __call__(self) -> Vitals:
         """Blocks."""
-        launch, job = self._launch, self._launch.job
+        launch = self._launch
         if launch.may_share_port and launch.listeners()[1]:
             return Vitals(Answer(200), shared=True)
         if self._pauses.ask():
@@ -53,8 +53,8 @@ class Reader:
         return Vitals(
             health,
             counters,
-            job.headroom_bytes() if job.options.status_port else None,
-            progress.cpu_seconds(launch.tree.processes()) if job.engine.on_cpu else 0,
+            headroom_bytes(launch.known.inputs) if launch.options.status_port else None,
+            progress.cpu_seconds(launch.tree.processes()) if launch.workload.on_cpu else 0,
             paused=bool(still_paused or (health.ok and counters.get("asleep"))),
         )
 

@@ -14,13 +14,13 @@ from dataclasses import replace
 
 import pytest
 
-from autolaunch.core.failure import CAUSES
+from autolaunch.core.causes import CAUSES
 from autolaunch.core.options import Options
 from autolaunch.core.units import GIB, MIB
-from autolaunch.discovery.job import Job
 from autolaunch.doctor import checks, cuda, devices, examination, model, ranks, shards
 from autolaunch.host import amd, gpus
 from harness import cli, eventually
+from knowing import known_of
 from sim.nvml import use_in_process
 from sim.rig import CO_TENANT_PID
 
@@ -44,15 +44,12 @@ def machine(rig, monkeypatch, tmp_path):
     return build
 
 
-def job_on(made, *flags, command=None, **env):
-    job = Job(command or made.command(*flags), {**made.env, **env}, Options())
-    job.inspect()
-    job.read_devices()
-    return job
+def inputs_on(made, *flags, command=None, **env):
+    return known_of(command or made.command(*flags), {**made.env, **env}).inputs
 
 
 def quick(made, *flags, **keywords):
-    return summary(checks.quick(job_on(made, *flags, **keywords)))
+    return summary(checks.quick(inputs_on(made, *flags, **keywords)))
 
 
 def full(made, *flags, command=None, checksums=False, **env):
@@ -136,9 +133,9 @@ def test_unreadable_config_file_is_a_finding(machine):
 def test_sound_command_has_nothing_to_say_and_starts_no_process(machine, monkeypatch):
     made = machine()
     install_torch(made, "12.8")
-    job = job_on(made)
+    inputs = inputs_on(made)
     monkeypatch.setattr(cuda.blocking, "program", None)
-    assert checks.quick(job) == []
+    assert checks.quick(inputs) == []
 
 
 def test_empty_visible_devices_is_not_unset(machine):
@@ -173,17 +170,17 @@ def test_wedged_driver_does_not_hang_the_other_checks(machine, monkeypatch):
 
 def test_file_that_never_answers_does_not_hold_up_a_launch(machine, monkeypatch):
     made = machine()
-    job, pipe = job_on(made), shard(made)
+    inputs, pipe = inputs_on(made), shard(made)
     pipe.unlink()
     os.mkfifo(pipe)
     monkeypatch.setattr(checks, "_QUICK_TIMEOUT_S", 0.5)
-    assert ("warning", "model") in summary(checks.quick(job))
+    assert ("warning", "model") in summary(checks.quick(inputs))
     pipe.open("wb").close()
 
 
 def test_bug_in_a_check_does_not_stop_a_launch(machine, monkeypatch):
     monkeypatch.setattr(shards, "damage", None)
-    assert [one.level for one in checks.quick(job_on(machine()))] == ["warning"]
+    assert [one.level for one in checks.quick(inputs_on(machine()))] == ["warning"]
 
 
 def test_hardware_fault_blocks_only_the_command_that_uses_the_card(machine):
@@ -253,7 +250,9 @@ def test_bfloat16_on_an_old_card_blocks_only_an_engine_that_refuses_it(machine, 
     falls_back = machine(gpus=["T4"], engine="sglang")
     assert quick(falls_back, "--dtype", "bfloat16") == [("warning", "capability")]
     made = machine(gpus=["T4"])
-    monkeypatch.setitem(job_on(made).engine.profile.data["features"], "refuses_bfloat16", ">=0.8")
+    monkeypatch.setitem(
+        inputs_on(made).engine.profile.data["features"], "refuses_bfloat16", ">=0.8"
+    )
     assert quick(made, "--dtype", "bfloat16") == [("fault", "capability")]
     assert quick(made) == [("warning", "capability")]
     assert quick(made, "--dtype", "half") == []
@@ -292,7 +291,7 @@ def test_nccl_interface_is_matched_as_nccl_matches_it(machine, wanted, blocks):
 def test_damaged_shard_is_named(machine, content):
     made = machine()
     shard(made).write_bytes(content)
-    (found,) = checks.quick(job_on(made))
+    (found,) = checks.quick(inputs_on(made))
     assert (found.level, found.cause) == ("fault", "model_load")
     assert shard(made).name in found.message
 
@@ -329,11 +328,11 @@ def test_gguf_file_needs_its_other_parts_and_no_tokenizer(machine, tmp_path):
     made = machine()
     first = tmp_path / "m-00001-of-00002.gguf"
     first.write_bytes(b"GGUF\3\0\0\0")
-    job = job_on(made, command=named(made, first))
-    job.python = None
-    assert summary(checks.quick(job)) == [("fault", "model")]
+    inputs = inputs_on(made, command=named(made, first))
+    inputs = replace(inputs, workload=replace(inputs.workload, python=None))
+    assert summary(checks.quick(inputs)) == [("fault", "model")]
     shutil.copy(first, tmp_path / "m-00002-of-00002.gguf")
-    assert checks.quick(job) == []
+    assert checks.quick(inputs) == []
 
 
 def test_missing_tokenizer_warns_unless_another_is_named(machine):
@@ -346,16 +345,17 @@ def test_missing_tokenizer_warns_unless_another_is_named(machine):
 def test_what_the_engine_will_download_never_blocks(machine, tmp_path):
     made = machine()
     command, blob = cached(made, tmp_path)
-    job = job_on(made, command=command)
+    inputs = inputs_on(made, command=command)
     blob.write_bytes(TINY_SHARD[:-1])
-    assert summary(checks.quick(job)) == [("fault", "model")]
-    del job.command.env["HF_HUB_OFFLINE"]
-    assert summary(checks.quick(job)) == [("warning", "model")]
+    assert summary(checks.quick(inputs)) == [("fault", "model")]
+    del inputs.workload.command.env["HF_HUB_OFFLINE"]
+    assert summary(checks.quick(inputs)) == [("warning", "model")]
     blob.unlink()
-    assert checks.quick(job) == []
-    job.engine = replace(job.engine, model=replace(job.engine.model, weights_bytes=10**9 * GIB))
-    assert summary(checks.quick(job)) == [("warning", "disk")]
-    assert [one.level for one in model.download_space(job, "fault")] == ["fault"]
+    assert checks.quick(inputs) == []
+    huge = replace(inputs.workload.model, weights_bytes=10**9 * GIB)
+    inputs = replace(inputs, workload=replace(inputs.workload, model=huge))
+    assert summary(checks.quick(inputs)) == [("warning", "disk")]
+    assert [one.level for one in model.download_space(inputs, "fault")] == ["fault"]
 
 
 def test_flipped_byte_shows_only_in_the_checksum(machine, tmp_path):

@@ -3,15 +3,16 @@
 import json
 import shlex
 import subprocess
-from dataclasses import replace
 
 import pytest
 
 import autolaunch
 import published
 from autolaunch import profiles
-from autolaunch.engines import command_text, engine_for
-from autolaunch.engines.recognise import recognise
+from autolaunch.core.hardware import Placement
+from autolaunch.core.options import Options
+from autolaunch.discovery.workload import read_command
+from autolaunch.engines import command_text
 from harness import cli, records, shared
 
 # Their `gpus` comes from a manifest, from srun or from the host, as each one's note says.
@@ -19,7 +20,7 @@ GPUS_NOT_IN_THE_COMMAND = ("vllm-lws-ray", "trtllm-llmapi-launch", "llama-cpu-mo
 
 
 def read(line, version=None, env=None):
-    return replace(engine_for(recognise(shlex.split(line), env or {})), version_text=version)
+    return read_command(shlex.split(line), env or {}, Options(engine_version=version))
 
 
 def published_commands(tmp_path, monkeypatch):
@@ -64,7 +65,9 @@ def test_offload_quantization_on_load_and_several_nodes_are_not_refused_or_chang
             argv = [heavy if word == record["means"]["model"] else word for word in record["argv"]]
             plan = autolaunch.plan(argv, gpu="8xT4", engine_version=None)
             assert plan.cause is None, record["id"]
-            assert [c["reason"] for c in plan.changes] in ([], ["the model's limit"]), record["id"]
+            assert [c["reason"] for c in plan.changes] in ([], ["which is the model's limit"]), (
+                record["id"]
+            )
     assert not wanted
 
 
@@ -88,7 +91,7 @@ def test_offload_quantization_on_load_and_several_nodes_are_not_refused_or_chang
     ],
 )
 def test_spellings(line, typed):
-    assert read(line).typed == {"model": "m", **typed}
+    assert read(line).arguments.values == {"model": "m", **typed}
 
 
 @pytest.mark.parametrize(
@@ -119,11 +122,14 @@ def test_spellings(line, typed):
     ],
 )
 def test_edits(line, version, changes, edited):
-    assert shlex.join(read(line, version).write(changes)[0]) == edited.replace("+", line)
+    assert shlex.join(read(line, version).with_settings(changes).command.argv) == edited.replace(
+        "+", line
+    )
 
 
 def test_unknown_version_gets_only_flags_that_every_version_has():
-    assert not read("vllm serve m").fits_context_itself
+    workload = read("vllm serve m")
+    assert not workload.adapter.memory_model(workload, Placement()).fits_context_itself
     assert [
         read("sglang serve m --port 1").can_write(key)
         for key in ("graph_size", "eager", "fraction")
@@ -134,10 +140,10 @@ def test_command_line_outranks_the_config_file_and_a_joined_config_is_not_read(t
     (tmp_path / "c.yaml").write_text(
         "\ufeffmodel: a\r\nport: 5\r\nmax-model-len: 8K\r\nenforce-eager: true\r\n"
     )
-    typed = read(f"env -C {tmp_path} vllm serve b --port 6 --config c.yaml").typed
+    typed = read(f"env -C {tmp_path} vllm serve b --port 6 --config c.yaml").arguments.values
     assert (typed["model"], typed["port"], typed["context"], typed["eager"]) == ("b", 6, 8192, True)
     joined = read(f"vllm serve b --config={tmp_path}/c.yaml")
-    assert "port" not in joined.typed and "ignores" in joined.arguments.notes[0]
+    assert "port" not in joined.arguments.values and "ignores" in joined.arguments.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -236,7 +242,7 @@ def test_secret_inside_a_word_is_hidden_and_the_rest_survives(word):
 def test_what_only_looks_like_a_secret_is_kept():
     words = ['{"eos_token": "</s>", "classifier_from_token": ["no"]}', "--hf-token", "t", "model"]
     assert list(command_text.secrets([*words, "--max-total-tokens", "5"])) == ["t"]
-    assert read("vllm serve --hf-token t model").typed["model"] == "model"
+    assert read("vllm serve --hf-token t model").arguments.values["model"] == "model"
     assert read("vllm serve model --hf-token --port 1").arguments.invalid == []
 
 

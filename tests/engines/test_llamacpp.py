@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -11,15 +10,15 @@ from hypothesis import strategies as st
 import autolaunch
 import gguf_files
 from autolaunch.core.failure import Failure
-from autolaunch.core.options import Options
+from autolaunch.core.measurements import Measurements
 from autolaunch.core.units import GIB, KIB, MIB
-from autolaunch.discovery.job import Job
-from autolaunch.host import cards
 from autolaunch.models import gguf_model
-from autolaunch.planning.evidence import Attempt, Plan, Refusal
+from autolaunch.planning.decision import Plan, Refusal
+from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.planner import plan
 from autolaunch.supervisor import lost_lines
 from harness import AUTOLAUNCH
+from knowing import known_of
 from sim.rig import free_port
 
 FIT_RAN = {"projected_bytes": 10 * GIB, "device_free_bytes": 14 * GIB}
@@ -34,23 +33,25 @@ def models(tmp_path_factory):
     return {gib: gguf_files.large(folder / f"{gib}.gguf", gib) for gib in (5, 11, 20)}
 
 
-def job(line, gpu="T4", env=None, **options):
-    made = Job(shlex.split(f"llama-server {line}"), env or {}, Options(**options))
-    made.inspect()
-    made.read_devices(cards.lookup(gpu) if gpu else [])
-    return made
+def inputs_of(line, gpu="T4", env=None, **options):
+    return known_of(shlex.split(f"llama-server {line}"), env or {}, gpu, **options).inputs
 
 
 def launches(made, *causes, measured=None):
     """The decision after each of these failures."""
-    evidence, decisions = [], [plan(made.request, made.engine, [])]
+    evidence, decisions = [], [plan(made, [])]
     for cause in causes:
         if isinstance(decisions[-1], Plan):
             failure = Failure(cause, phase="kv_alloc")
             evidence.append(
-                Attempt(decisions[-1].values, measured or {}, made.engine.device, failure)
+                Attempt(
+                    decisions[-1].changes,
+                    Measurements.of(measured or {}),
+                    made.memory.device,
+                    failure,
+                )
             )
-            decisions.append(plan(made.request, made.engine, evidence))
+            decisions.append(plan(made, evidence))
     return decisions
 
 
@@ -73,8 +74,8 @@ def test_context_that_is_expected_to_fail_is_tried_first_and_cut_afterwards(mode
     line = f"-m {models[11]} -c 40960 -np 2 {flags}"
     found = autolaunch.plan(f"llama-server {line}", gpu="T4")
     assert found.fits and not found.as_given["fits"] and found.changes == []
-    first, second = launches(job(line), "oom_kv_alloc")
-    assert (first.values, second.values) == ({}, {"context": 2 * found.context})
+    first, second = launches(inputs_of(line), "oom_kv_alloc")
+    assert (first.changes, second.changes) == ({}, {"context": 2 * found.context})
 
 
 def test_weights_above_the_card_lose_layers_unless_those_are_pinned(models):
@@ -82,9 +83,9 @@ def test_weights_above_the_card_lose_layers_unless_those_are_pinned(models):
     found = autolaunch.plan(line, gpu="T4")
     assert (found.context, found.changes) == (8192, []) and "GPU layers" in found.concessions[0]
     flags = line.removeprefix("llama-server")
-    assert list(launches(job(flags), "oom_weights")[1].values) == ["gpu_layers"]
-    first, second = launches(job(flags, pin=["ngl"]), "oom_weights")
-    assert first.values == {} and second.failure.cause == "oom_weights"
+    assert list(launches(inputs_of(flags), "oom_weights")[1].changes) == ["gpu_layers"]
+    first, second = launches(inputs_of(flags, pin=["ngl"]), "oom_weights")
+    assert first.changes == {} and second.failure.cause == "oom_weights"
 
 
 def test_floor_above_what_its_own_fit_keeps_is_written_out(models):
@@ -98,22 +99,22 @@ def test_memory_option_is_kept_although_its_own_fit_would_take_the_card(models):
 
 
 def test_allowed_8_bit_cache_keeps_the_typed_context(models):
-    made = job(f"-m {models[11]} -c 28416 -ngl 99", allow=["fp8-kv"])
+    made = inputs_of(f"-m {models[11]} -c 28416 -ngl 99", allow=["fp8-kv"])
     repair = launches(made, "oom_kv_alloc")[1]
     assert repair.settings.context == 28416
-    argv, _ = made.engine.write(repair.values)
+    argv = made.workload.edited(repair.edits).command.argv
     assert argv[-4:] == ["--cache-type-k", "q8_0", "--cache-type-v", "q8_0"]
 
 
 def test_oom_under_its_own_fit_raises_its_margin_and_keeps_the_context(models):
-    made = job(f"-m {models[11]} -c 16384")
+    made = inputs_of(f"-m {models[11]} -c 16384")
     first, second = launches(made, "oom_serving", measured=FIT_RAN)
-    assert first.values == {} and list(second.values) == ["margin_mib"]
-    assert "margin_mib" not in launches(made, "oom_serving")[1].values  # a build without --fit
+    assert first.changes == {} and list(second.changes) == ["margin_mib"]
+    assert "margin_mib" not in launches(made, "oom_serving")[1].changes  # a build without --fit
 
 
 def test_without_a_header_or_a_card_the_context_still_comes_down():
-    decisions = launches(job("-hf a/b -c 65536 -ngl 99", gpu=None), *["oom_kv_alloc"] * 3)
+    decisions = launches(inputs_of("-hf a/b -c 65536 -ngl 99", gpu=None), *["oom_kv_alloc"] * 3)
     assert [d.settings.context for d in decisions] == [65536, 32768, 8192, 2048]
 
 
@@ -136,13 +137,13 @@ def test_repairs_end_and_break_no_floor_pin_or_ceiling(
     models, gib, flags, gpu, floor, pins, causes
 ):
     line = " ".join([f"-m {models.get(gib, 'none.gguf')}", *flags])
-    made = job(line, gpu, min_context=floor, pin=tuple(pins))
+    made = inputs_of(line, gpu, min_context=floor, pin=tuple(pins))
     *plans, last = launches(made, *causes * 30, measured=FIT_RAN)
     assert isinstance(last, Refusal)
-    assert len({tuple(made.engine.write(p.values)[0]) for p in plans}) == len(plans)
+    assert len({made.workload.edited(p.edits).command.argv for p in plans}) == len(plans)
     for one in plans:
-        assert made.request.pinned.isdisjoint(one.values)
-        assert (one.settings.context or one.floor) >= one.floor
+        assert made.request.pinned.isdisjoint(one.changes)
+        assert (one.settings.context or one.min_context) >= one.min_context
         assert "-c 32768" not in flags or one.settings.cells <= 32768
 
 
@@ -158,8 +159,8 @@ def test_repairs_end_and_break_no_floor_pin_or_ceiling(
     ],
 )
 def test_context_of_one_request(models, line, env, context):
-    engine = job(f"-m {models[5]} {line}", env=env).engine
-    assert (engine.settings({}).context, engine.arguments.invalid) == (context, [])
+    engine = inputs_of(f"-m {models[5]} {line}", env=env).memory
+    assert (engine.settings({}).context, engine.workload.arguments.invalid) == (context, [])
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,8 @@ def test_repository_is_found_in_either_cache_and_its_shards_add_up(tmp_path, fol
     }.items():
         gguf_files.large(tmp_path / f"{folder}{name}.gguf", gib)
     found = [
-        job(f"-hf a/b{q}", env={"HOME": str(tmp_path)}).engine.model for q in ("", ":q8_0", ":F16")
+        inputs_of(f"-hf a/b{q}", env={"HOME": str(tmp_path)}).workload.model
+        for q in ("", ":q8_0", ":F16")
     ]
     assert [round((model.weights_bytes or 0) / GIB) for model in found] == [1, 5, 0]
 
@@ -214,12 +216,12 @@ def test_no_damage_to_a_header_raises(tmp_path):
         ("-dev none", {"on_cpu": 1}, None),
     ],
 )
-def test_what_it_moved_to_the_cpu_unasked_is_a_concession(models, line, measured, said):
-    engine = job(f"-m {models[5]} {line}").engine
-    found = engine.concessions(engine.settings({}), measured)
+def test_what_it_moved_to_the_cpu_unasked_is_a_reduction(models, line, measured, said):
+    engine = inputs_of(f"-m {models[5]} {line}").memory
+    found = engine.own_reductions(engine.settings({}), Measurements.of(measured))
     assert said in found[0] if said else found == []
     if not said:
-        assert replace(engine, device=None).concessions(engine.settings({}), measured) == []
+        assert engine.on(None).own_reductions(engine.settings({}), Measurements.of(measured)) == []
 
 
 @pytest.mark.parametrize(
@@ -257,7 +259,7 @@ def test_lost_last_lines_and_look_alikes(log, cause):
 def test_silent_death_is_put_down_to_memory_only_if_that_is_short(
     models, flags, exit_status, cause
 ):
-    engine = job(f"-m {models[11]} {flags}").engine
+    engine = inputs_of(f"-m {models[11]} {flags}").memory
     failure = lost_lines.explain(Failure("unknown"), engine, {}, exit_status)
     assert (failure.cause, failure.transient) == (cause, cause == "unknown")
 

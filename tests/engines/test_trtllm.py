@@ -58,7 +58,7 @@ def test_context_that_it_shrinks_silently_is_announced(rig, once):
     machine = rig(engine="trtllm")
     run = once(machine)
     (only,) = machine.launches()
-    assert run.ready()["context"] == only["context"] < 40960 and "given up: context" in run.said
+    assert run.ready()["context"] == only["context"] < 40960 and "reduced: context" in run.said
 
 
 def test_context_that_it_shrinks_below_the_floor_is_not_served(rig, once):

@@ -14,7 +14,7 @@ import pytest
 import gguf_files
 from autolaunch.core.units import GIB
 from autolaunch.models import caches, files, hub, shape
-from autolaunch.models.files import Source
+from autolaunch.models.source import Source
 from published import write_model
 from sim.checkpoints import MODELS, write_checkpoint
 

@@ -24,18 +24,20 @@ import mutation
 from autolaunch import profiles
 from autolaunch.core import blocking, text
 from autolaunch.core.failure import InputError
-from autolaunch.core.options import Options
+from autolaunch.core.measurements import Measurements
 from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.scanner import Scanner
-from autolaunch.discovery.job import Job
+from autolaunch.discovery.config_file import with_private_copy
 from autolaunch.doctor import model as doctor
 from autolaunch.engines import command_text
 from autolaunch.host import cards
 from autolaunch.integrations.systemd.carried import Carried
 from autolaunch.planning import planner
-from autolaunch.planning.evidence import Attempt, Plan
+from autolaunch.planning.decision import Plan
+from autolaunch.planning.evidence import Attempt
 from autolaunch.state import records
 from harness import ROOT
+from knowing import known_of
 from sim.checkpoints import MODELS, write_checkpoint
 
 FIRST = int(os.environ.get("FUZZ_FROM", 0))
@@ -104,16 +106,14 @@ def plan(rng, command):
     run("plan", "--gpu", rng.choice(("L4", "2xH100")), *chosen, "--", *command)
 
 
-def job_for(command):
-    job = Job(command, os.environ, Options())
-    job.inspect()
-    job.read_devices(cards.lookup("L4"))
-    return job
+def known_for(command):
+    return known_of(command, os.environ, "L4")
 
 
-def replan(job, evidence):
-    if isinstance(decision := planner.plan(job.request, job.engine, evidence), Plan):
-        with job.engine.launched(decision.values) as (argv, _):
+def replan(known, evidence):
+    if isinstance(decision := planner.plan(known.inputs, evidence), Plan):
+        with with_private_copy(known.workload.edited(decision.edits)) as edited:
+            argv = edited.command.argv
             command_text.pasteable(argv)
 
 
@@ -135,12 +135,13 @@ def logs(rng):
     Path("log").write_bytes(data := mutation.of_bytes(rng, data))
     run("diagnose", *["--json"] * rng.randrange(2), "log")
 
-    job = job_for(COMMANDS[rng.choice((name, sample.name.partition("-")[0]))])
-    scanner = Scanner(rules.index(job.engine.profile.name))
+    known = known_for(COMMANDS[rng.choice((name, sample.name.partition("-")[0]))])
+    scanner = Scanner(rules.index(known.workload.profile.name))
     scanner.feed(0, data)
     scanner.end()
-    job.learn(scanner.launch.version, scanner.launch.measured)
-    replan(job, [Attempt({}, scanner.launch.measured, job.engine.device, scanner.failure())])
+    measured = Measurements.of(scanner.launch.measured)
+    known.learn(scanner.launch.version, measured)
+    replan(known, [Attempt({}, measured, known.inputs.placement.device, scanner.failure())])
 
 
 def command_lines(rng):
@@ -167,9 +168,9 @@ def command_lines(rng):
         words.insert(rng.randint(0, len(words)), rng.choice([*mutation.TEXTS, "env", "sh", "-C"]))
     command_text.pasteable(words)
     plan(rng, words)
-    job = job_for(words)
-    job.engine.endpoint()
-    Carried(job)
+    known = known_for(words)
+    assert known.workload.endpoint.url
+    Carried(known.workload)
 
 
 def own_options(rng):
@@ -196,7 +197,8 @@ def engine_config_files(rng):
     saved(rng, Path("c.yaml"), CONFIG_FILES[name], keys, yaml.safe_dump)
     command = [*COMMANDS[name], "--config", "c.yaml"]
     plan(rng, command)
-    with job_for(command).engine.launched({"fraction": 0.5, "seqs": 8, "eager": True}):
+    changes = {"fraction": 0.5, "seqs": 8, "eager": True}
+    with with_private_copy(known_for(command).workload.with_settings(changes)):
         pass
 
 
@@ -234,8 +236,8 @@ def safetensors_files(rng):
 def use_damaged_model(rng):
     command = [*COMMANDS[rng.choice(("vllm", "sglang", "trtllm"))][:-1], "damaged"]
     plan(rng, command)
-    job = job_for(command)
-    [*doctor.files(job), *doctor.tokenizer(job)]
+    known = known_for(command)
+    [*doctor.files(known.inputs), *doctor.tokenizer(known.inputs)]
 
 
 def gguf_headers(rng):
@@ -268,7 +270,7 @@ def gguf_headers(rng):
             file.truncate(rng.choice((len(head), path.stat().st_size)))
     command = ["llama-server", "-m", path.name, *["-c", "900000", "-ngl", "99"] * rng.randrange(2)]
     plan(rng, command)
-    list(doctor.files(job_for(command)))
+    list(doctor.files(known_for(command)))
 
 
 def own_profiles(rng):
@@ -307,10 +309,10 @@ def state_files(rng):
     saved(rng, Path("state", damaged), files[damaged], keys)
     run("status", "--state-dir=state", *(o for o in ("--json", "--history") if rng.random() < 0.5))
     for record in records.readable(Path("state")):
-        job = job_for(COMMANDS["sglang"])
-        job.read_devices(cards.lookup(rng.choice(("L4", "RTX PRO 6000"))))
-        planner.resume(job.request, job.engine, record.attempts, rng.random() < 0.5)
-        replan(job, record.attempts)
+        known = known_for(COMMANDS["sglang"])
+        known.read_machine(cards.lookup(rng.choice(("L4", "RTX PRO 6000"))))
+        planner.resume(known.inputs, record.attempts, rng.random() < 0.5)
+        replan(known, record.attempts)
 
 
 PARSERS = [logs, command_lines, own_options, engine_config_files, model_configs, safetensors_files]

@@ -14,6 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import sim
+from autolaunch.core import events
 from autolaunch.integrations.status_port import StatusPort
 from harness import cli, eventually
 from sim.rig import free_port
@@ -98,15 +99,16 @@ def test_draining_server_is_not_ready(rig, start, port):
 
 def test_hanging_server_is_not_ready_until_it_recovers(listener, port):
     seen = []
-    for name in ("ready", "pressure", "hanging", "tick", "recovered"):
-        listener({"event": name})
+    ready, preemptions = events.Ready(1, "", 1, [], ""), events.Preemptions(1, 1, 1)
+    for event in (ready, preemptions, events.Hanging(60), events.Tick(), events.Recovered(0)):
+        listener(event)
         seen.append(get(port, "/ready")[0])
     assert seen == [200, 200, 503, 503, 200]
 
 
 def test_headroom_follows_the_card_down_to_nothing(listener, port):
-    listener({"event": "ready", "context": 4096, "headroom_bytes": 5})
-    listener({"event": "headroom", "headroom_bytes": 0})
+    listener(events.Ready(1, "", 1, [], "", context=4096, headroom_bytes=5))
+    listener(events.Headroom(0))
     assert (metrics(port)["headroom_bytes"], metrics(port)["served_context_tokens"]) == (0, 4096)
 
 

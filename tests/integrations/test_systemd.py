@@ -9,8 +9,10 @@ import threading
 import pytest
 
 import sim
+from autolaunch.core import events
 from autolaunch.core.options import Options
-from autolaunch.discovery.job import Job
+from autolaunch.discovery.workload import read_command
+from autolaunch.integrations.service import Service
 from autolaunch.integrations.systemd import notify
 from harness import complete, eventually
 
@@ -65,8 +67,8 @@ def notifier(manager):
     made = []
 
     def make(**env):
-        job = Job(["vllm", "serve", "model"], {}, Options())
-        made.append(notify.Notifier(job, {**manager.env, **env}, pytest.fail))
+        service = Service(read_command(["vllm", "serve", "model"], {}, Options()), Options())
+        made.append(notify.Notifier(service, {**manager.env, **env}, pytest.fail))
         return made[-1]
 
     yield make
@@ -74,7 +76,7 @@ def notifier(manager):
         one.close()
 
 
-READY = {"event": "ready", "url": "http://127.0.0.1:1", "context": 1, "verified": True}
+READY = events.Ready(1, "http://127.0.0.1:1", 1, [], "", verified=True, context=1)
 
 
 @pytest.mark.parametrize("manager", ["file", "abstract"], indirect=True)
@@ -96,7 +98,7 @@ def test_start_that_gives_up_is_never_ready(rig, start, manager):
         ["--min-context", "40000", "--min-concurrency", "9", *machine.command()],
         machine.env | manager.env,
     )
-    manager.hear("STATUS=gave up (context_exceeds_kv)")
+    manager.hear("STATUS=failed (context_exceeds_kv)")
     assert run.wait() == 78
     assert "READY=1" not in manager.lines()
 
@@ -143,21 +145,21 @@ def test_watchdog_starves_once_the_loop_is_silent_for_too_long(notifier, manager
     ready = manager.hear("READY=1")
     threading.Event().wait(0.2)
     assert "WATCHDOG=1" not in manager.lines()[ready:]
-    listener({"event": "take_back", "attempt": 1})
+    listener(events.TakeBack(1, {}))
     manager.hear("WATCHDOG=1", ready)
 
 
 def test_busy_systemd_neither_blocks_the_supervisor_nor_misses_ready(notifier, manager):
     listener = notifier()
     for _ in range(2000):
-        listener({"event": "waiting", "reason": "the port"})
+        listener(events.Waiting("the port"))
     listener(READY)
     manager.hear("READY=1")
     assert len(manager.extensions_s()) == 2000
 
 
 def test_status_text_cannot_pose_as_another_field(notifier, manager):
-    notifier()({"event": "waiting", "reason": "pid 7 (x\nREADY=1\n\udcff" + "é" * 9000})
+    notifier()(events.Waiting("pid 7 (x\nREADY=1\n\udcff" + "é" * 9000))
     assert manager.hear("STATUS=waiting: pid 7") == len(manager.lines()) - 1
     assert "READY=1" not in manager.lines()
 

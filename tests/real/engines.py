@@ -51,7 +51,8 @@ def sglang(*flags, model=MODEL):
     ]
 
 
-def post(url, path):
+def post(url, path, key="none"):
     """Tells a server to pause, to sleep or to go on."""
-    request = urllib.request.Request(url + path, b"{}", {"Content-Type": "application/json"})
+    headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key}"}
+    request = urllib.request.Request(url + path, b"{}", headers)
     urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=300).close()

@@ -13,6 +13,7 @@ START_S = 900
 STALL_S = 20
 # A server that seemed hung would have lost its readiness by then, even with its cores busy.
 PAUSE_S = 2 * STALL_S
+ADMIN_KEY = "a-key-for-this-test"
 SMALL_MODEL = "distilbert/distilgpt2"
 
 
@@ -50,13 +51,15 @@ def test_two_vllm_nodes_become_ready_and_are_left_alone_when_paused_or_asleep(su
 
 
 def test_paused_sglang_is_left_alone(supervise):
-    run = supervise(sglang("--max-total-tokens", "4096"), "--stall-timeout", STALL_S)
+    """SGLang 1.0 lets only an administrator pause it."""
+    command = sglang("--max-total-tokens", "4096", "--admin-api-key", ADMIN_KEY)
+    run = supervise(command, "--stall-timeout", STALL_S)
     url = run.ready(START_S)["url"]
-    post(url, "/pause_generation")
+    post(url, "/pause_generation", ADMIN_KEY)
     run.wait_for("paused")
     time.sleep(PAUSE_S)
     assert undisturbed(run) and b"Health check failed" not in run.out + run.err
-    post(url, "/continue_generation")
+    post(url, "/continue_generation", ADMIN_KEY)
     run.wait_for("resumed")
     assert complete(url, model=MODEL)["choices"][0]["text"]
     assert (run.stop(), run.events("stopping")[0]["grace_s"]) == (0, 3600)

@@ -33,7 +33,7 @@ def test_context_too_large_for_the_limit_ends_in_a_completion(serve, flags):
     run = serve(*flags)
     ready = run.ready()
     assert (run.causes, ready["attempt"]) == (["oom_kv_alloc"], 2)
-    assert 1 << 16 < ready["context"] < 1 << 19 and "given up: context" in run.said
+    assert 1 << 16 < ready["context"] < 1 << 19 and "reduced: context" in run.said
     assert complete(ready["url"])["usage"]["completion_tokens"] == 8
     assert run.stop() == 0
 

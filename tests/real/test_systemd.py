@@ -95,7 +95,7 @@ def test_stop_leaves_nothing(seen):
 def test_model_that_cannot_fit_is_not_tried_again(seen):
     unit = seen["cannot_fit"]
     assert (unit["ExecMainStatus"], unit["SubState"]) == ("78", "failed")
-    assert unit["StatusText"].startswith("gave up")
+    assert unit["StatusText"].startswith("failed")
 
 
 def test_late_mount_is_tried_again_slowly(seen):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import sim
+from autolaunch.core.events import Warned
 from autolaunch.host import namespaces
 from autolaunch.state import history, records
 from harness import cli
@@ -31,7 +32,7 @@ def test_second_start_of_a_repaired_command_takes_one_launch(rig, once):
     first, second = once(machine), once(machine)
     assert (first.ready()["attempt"], second.ready()["attempt"]) == (2, 1)
     assert first.ready()["command"] == second.ready()["command"]
-    assert "given up: pool memory" in second.said
+    assert "reduced: KV cache memory" in second.said
     assert cli("forget", *machine.command(), env=machine.env).stdout.startswith("forgot 1 ")
     assert once(machine).ready()["attempt"] == 2
 
@@ -93,7 +94,6 @@ def test_folder_copied_to_an_identical_node_works_there(rig, once, store, tmp_pa
         lambda text: text[: len(text) // 2],
         lambda text: "[" * 100_000,
         lambda text: text.replace('"fraction": 0.8', '"fraction": "--evil", "x": 0.8'),
-        lambda text: text.replace("oom_graph", "no_such_cause"),
     ],
 )
 def test_corrupt_record_is_set_aside(rig, once, store, damage):
@@ -127,6 +127,13 @@ def test_full_disk_costs_a_warning(rig, once, store):
     assert run.code == 0 and "No space left" in run.said
 
 
+def test_cause_from_a_later_release_is_passed_over_and_the_rest_is_kept(tmp_path):
+    text = Path(__file__).with_name("state-format-1.json").read_text()
+    (tmp_path / "record.json").write_text(text.replace("oom_graph", "a_later_cause"))
+    (verified,) = records.load(tmp_path / "record.json").attempts
+    assert verified.changes == {"fraction": 0.89}
+
+
 def test_format_1_still_opens():
     record = records.load(Path(__file__).with_name("state-format-1.json"))
     failed, verified = record.attempts
@@ -154,11 +161,11 @@ def test_status_shows_what_runs_what_is_remembered_and_what_went_wrong(rig, star
 
 
 def test_history_is_bounded(tmp_path):
-    listener = history.History(tmp_path, ())
+    listener = history.History(tmp_path)
     for number in range(400):
-        listener({"time": "", "event": "warning", "message": "x" * 10_000, "number": number})
+        listener(Warned(f"{number:10000}"))
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 2.1 * 2**20
-    numbers = [event["number"] for event in history.events(tmp_path)]
+    numbers = [int(event["message"]) for event in history.events(tmp_path)]
     assert numbers == list(range(400 - len(numbers), 400)) and len(numbers) > 100
 
 

@@ -4,16 +4,17 @@ import json
 import os
 import stat
 import subprocess
-from dataclasses import replace
 
 import pytest
 
 import sim
 from autolaunch.core.options import Options
-from autolaunch.discovery.job import Job
+from autolaunch.discovery.workload import read_inputs
+from autolaunch.host import cards
 from autolaunch.planning.evidence import Attempt
 from autolaunch.state import first_release, privacy, records
-from autolaunch.supervisor.remembering import Memory
+from autolaunch.supervisor.knowledge import Knowledge
+from autolaunch.supervisor.remembering import Remembered
 from harness import ROOT, cli
 
 FIRST_RELEASE = "b722a8c"
@@ -55,8 +56,8 @@ def contents(folder):
 
 
 def memory_of(command=COMMAND, env=None, warn=pytest.fail, **keywords):
-    job = Job(command, env or dict(os.environ), Options())
-    return Memory(job, warn, **keywords), job
+    known = Knowledge(read_inputs(command, env or dict(os.environ), Options()), Options())
+    return Remembered(known, warn, **keywords), known
 
 
 @pytest.mark.parametrize("secrets", [[], SECRETS], ids=["same digest", "other digest"])
@@ -126,10 +127,10 @@ def test_read_only_memory_changes_no_file(store):
     assert contents(store) == before and "is passed over" in warnings[0]
 
 
-def test_pinned_setup_outlasts_a_change_to_the_job():
-    memory, job = memory_of()
+def test_pinned_setup_outlasts_a_change_to_the_inputs():
+    memory, known = memory_of()
     memory.pin_setup()
-    job.engine = replace(job.engine, model=replace(job.engine.model, revision="other"))
+    known.read_machine(cards.lookup("L4"))
     memory.keep([VERIFIED], VERIFIED)
     memory, _ = memory_of()
     memory.recall()

@@ -28,7 +28,7 @@ setattr(owner, name, property(fail) if is_property else fail)
 from autolaunch.cli import main
 sys.exit(main())
 """
-READING_AND_PLANNING = ("engines", "models", "host", "planning", "doctor", "state", "job")
+READING_AND_PLANNING = ("engines", "models", "host", "planning", "doctor", "state", "discovery")
 ALWAYS = [
     "autolaunch.host.gpus:installed",
     "autolaunch.host.installation:inspect",
@@ -36,15 +36,15 @@ ALWAYS = [
     "autolaunch.engines.recognise:recognise",
     "autolaunch.engines.arguments:parse",
     "autolaunch.engines.understanding:unknown_words",
-    "autolaunch.engines.vllm:Vllm.estimate",
-    "autolaunch.engines.vllm:Vllm.settings",
-    "autolaunch.engines.vllm:Vllm.endpoint",
+    "autolaunch.engines.vllm:VllmMemory.estimate",
+    "autolaunch.engines.vllm:VllmMemory.settings",
+    "autolaunch.engines.vllm:VllmAdapter.endpoint",
     "autolaunch.planning.planner:plan",
-    "autolaunch.planning.planner:below_floor",
+    "autolaunch.planning.planner:below_minimum",
     "autolaunch.doctor.checks:quick",
     "autolaunch.state.records:path_of",
-    "autolaunch.discovery.job:Job.learn",
-    "autolaunch.messages.words:concessions",
+    "autolaunch.supervisor.knowledge:Knowledge.learn",
+    "autolaunch.messages.words:reductions",
     "autolaunch.supervisor.startup:watch",
 ]
 

@@ -36,7 +36,7 @@ def test_case_b_serves_what_the_pool_holds(rig, once, version, options):
     assert len(machine.launches()) == 1 + len(options)
     assert machine.launches()[-1]["graphs"]
     assert 24_000 <= run.ready()["context"] < 40960
-    assert "given up: context" in run.said
+    assert "reduced: context" in run.said
 
 
 @pytest.mark.parametrize("version", ["0.8.5", "0.11.0", "0.17.1"])
@@ -185,7 +185,7 @@ def test_pinned_fraction_is_repaired_by_fewer_graphs(rig, once):
     run = once(machine, options=["--pin", "--mem-fraction-static"])
     assert run.code == 0
     assert {launch["fraction"] for launch in machine.launches()} == {0.95}
-    assert "CUDA graphs" in run.said.partition("given up")[2]
+    assert "CUDA graphs" in run.said.partition("reduced:")[2]
 
 
 def test_small_sglang_pool_is_announced_and_held_to_the_floor(rig, once):

@@ -10,12 +10,12 @@ import pytest
 
 import autolaunch
 import sim
-from autolaunch.core.options import Options
-from autolaunch.discovery.job import Job
-from autolaunch.host import cards
-from autolaunch.planning.evidence import Attempt, Plan
+from autolaunch.core.measurements import Measurements
+from autolaunch.planning.decision import Plan
+from autolaunch.planning.evidence import Attempt
 from autolaunch.supervisor.cautions import cautions
 from harness import complete, eventually
+from knowing import known_of
 from toy_engine import Toy
 
 ENGINES = ["vllm", "sglang"]
@@ -184,7 +184,7 @@ def test_memory_that_others_hold_is_named_and_waited_for(rig, start):
     machine = rig(gpus=["H100"])
     machine.hold(0, 70)
     run = start(["--wait-for-gpu", "100", *machine.command()], machine.env)
-    eventually(lambda: "others hold GPU memory: 70.0 GiB of GPU 0 (pid " in run.said)
+    eventually(lambda: "other processes hold GPU memory: 70.0 GiB of GPU 0 (pid " in run.said)
     assert machine.launches() == []
     machine.release()
     assert run.ready()["command"] == machine.command()
@@ -252,11 +252,12 @@ def test_restart_follows_an_edited_config_file(rig, start, tmp_path):
 def test_small_pool_on_unified_memory_is_put_down_to_page_cache(
     rig, monkeypatch, cached_gib, named
 ):
-    job = Job(rig().command(), {}, Options(engine_version="0.32.0"))
-    job.inspect()
-    job.read_devices(cards.lookup("GB10"))
-    plan = Plan(job.engine.settings({}))
-    launch = SimpleNamespace(job=job, plan=plan, attempt=Attempt({}, {"pool_bytes": 11 * GIB}))
+    known = known_of(rig().command(), {}, "GB10", engine_version="0.32.0")
+    plan, attempt = (
+        Plan(known.inputs.memory.settings({})),
+        Attempt({}, Measurements(pool_bytes=11 * GIB)),
+    )
+    launch = SimpleNamespace(known=known, plan=plan, attempt=attempt)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(cached=cached_gib * GIB))
     (warning,) = cautions(launch, "prefill", None)
-    assert warning.startswith("the pool has 11.0 GiB") and ("page cache" in warning) == named
+    assert warning.startswith("the KV cache has 11.0 GiB") and ("page cache" in warning) == named

@@ -15,7 +15,8 @@ import tempfile
 from pathlib import Path
 
 from autolaunch.core import folders
-from autolaunch.core.failure import Exit, UsageError
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import UsageError
 from autolaunch.integrations.containers import inside, interpreter, packages
 from autolaunch.integrations.containers.interpreter import BuildError
 

@@ -14,7 +14,8 @@ import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 
-from autolaunch.core.failure import Exit, InputError
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import InputError
 from autolaunch.integrations.containers.inside import HELD_PRELOAD
 
 _UNUSED = shutil.ignore_patterns(

@@ -4,19 +4,19 @@ import math
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import PurePath
 
 from autolaunch import profiles
 from autolaunch.core import text
 from autolaunch.core.failure import UsageError
 from autolaunch.core.options import Options
-from autolaunch.discovery.job import Job
 from autolaunch.engines import command_text, recognise
-from autolaunch.engines.arguments import resolve
+from autolaunch.engines.workload import Workload
 from autolaunch.integrations.containers import images
 from autolaunch.integrations.containers.inside import PROGRAM
 from autolaunch.integrations.containers.run_line import Option, RunLine
+from autolaunch.integrations.service import Service
 
 _MOUNT = "/opt/autolaunch"
 _OURS = f"{_MOUNT}/{PROGRAM}"
@@ -106,14 +106,9 @@ def _into_script(script: str, own: Sequence[str], notes: list[str]) -> tuple[str
 
 
 def _grace_s(command: Sequence[str], options: Options) -> float:
-    """Without the engine's config file, which is in the container."""
-    known = recognise.recognise(command, {}, options.engine).profile
-    words = []
-    for word in command:
-        flag = resolve(word.partition("=")[0], known, None) if word.startswith("--") else None
-        if not (flag and flag[0].key == "config"):
-            words.append(word)
-    return Job(words, {}, replace(options, pin=())).grace_s
+    """The engine's config file is not read, since it is in the container."""
+    workload = Workload(recognise.recognise(command, {}, options.engine))
+    return Service(workload, options).grace_s
 
 
 def _no_engine(line: RunLine, start: images.Start | None, whole: Sequence[str]) -> str:

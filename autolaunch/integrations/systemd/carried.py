@@ -3,8 +3,8 @@
 import re
 
 from autolaunch.core import secret_names, text
-from autolaunch.discovery.job import Job
 from autolaunch.engines import command_text
+from autolaunch.engines.workload import Workload
 from autolaunch.integrations.systemd.syntax import Word
 
 # A list of what is wanted: the rest of a login's environment is stale or private in a service.
@@ -41,15 +41,15 @@ _OF_THE_LOGIN = re.compile(
 
 
 class Carried:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, workload: Workload) -> None:
         self.variables: dict[str, str] = {}
         self.secrets: dict[str, str] = {}
         """The name of each variable that the operator must supply, and where its value was."""
         self.dropped: list[str] = []
         """The names of the variables that are not carried, and might matter."""
-        self._known = [secret for secret in job.engine.secrets() if len(secret) >= 8]
+        self._known = [secret for secret in workload.secrets() if len(secret) >= 8]
         self._values: dict[str, str] = {}
-        command = job.command
+        command = workload.command
         ours = {flag.variable for flag in command.profile.flags.values()}
         for name, value in sorted(command.outer_env.items()):
             if not (_WANTED.fullmatch(name) or name in ours) or _OF_ONE_JOB.fullmatch(name):

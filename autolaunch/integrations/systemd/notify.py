@@ -8,10 +8,8 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-from autolaunch.core import text
-from autolaunch.discovery.job import Job
-from autolaunch.integrations.event_file import Event
-from autolaunch.integrations.systemd import timeouts
+from autolaunch.core import events, text
+from autolaunch.integrations.service import HOUSEKEEPING_S, Service
 
 _VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 _SERVING_SILENCE_S = 60.0
@@ -20,7 +18,7 @@ _LAST_FLUSH_S = 2.0
 
 
 def without_variables(env: Mapping[str, str]) -> dict[str, str]:
-    """For the engine, which must not speak for the service."""
+    """Returns the engine's environment: the engine must not speak for the service."""
     return {name: value for name, value in env.items() if name not in _VARIABLES}
 
 
@@ -30,33 +28,35 @@ def send(address: str, message: str) -> None:
 
 
 class Notifier:
-    """A listener. Each event vouches for the supervisor until the next one is overdue."""
+    """Each event vouches for the supervisor until the next one is overdue."""
 
-    def __init__(self, job: Job, env: Mapping[str, str], say: Callable[[str], None]) -> None:
-        self._job, self._say = job, say
+    def __init__(
+        self, service: Service, env: Mapping[str, str], say: Callable[[str], None]
+    ) -> None:
+        self._service, self._say = service, say
         self._address = env["NOTIFY_SOCKET"]
         self._feed_every_s = _watchdog_s(env) / 4
         self._status = self._serving = ""
         self._started = self._stopping = self._warned = False
-        self._silence_s = timeouts.HOUSEKEEPING_S
+        self._silence_s = HOUSEKEEPING_S
         self._overdue = time.monotonic() + self._silence_s
         # Sent from a thread: a busy systemd must neither stall the supervisor nor miss READY=1.
         self._messages: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._sender = threading.Thread(target=self._send_all, name="notify", daemon=True)
         self._sender.start()
 
-    def __call__(self, event: Event) -> None:
-        name, fields = event["event"], []
-        self._silence_s = self._silence_after(name)
+    def __call__(self, event: events.Event) -> None:
+        fields = []
+        self._silence_s = self._silence_after(event)
         self._overdue = time.monotonic() + self._silence_s
-        if name == "ready":
+        if isinstance(event, events.Ready):
             self._started = True
             fields.append("READY=1")
-        elif name in ("stopping", "stopped") and not self._stopping:
+        elif isinstance(event, events.Stopping | events.Stopped) and not self._stopping:
             self._stopping = True
             fields.append("STOPPING=1")
         # Not while the service is active, where it would extend RuntimeMaxSec= instead.
-        if name == "stopping" or not self._started:
+        if isinstance(event, events.Stopping) or not self._started:
             fields.append(f"EXTEND_TIMEOUT_USEC={min(int(self._silence_s * 1e6), 1 << 62)}")
         if (status := self._describe(event)) != self._status:
             self._status = status
@@ -68,42 +68,44 @@ class Notifier:
         self._messages.put(None)
         self._sender.join(_LAST_FLUSH_S)
 
-    def _silence_after(self, name: str) -> float:
-        match name:
-            case "launch" | "progress":
-                return timeouts.starting_s(self._job)
-            case "failure" | "take_back" | "stopping":
-                return timeouts.stopping_s(self._job)
-            case "ready":
+    def _silence_after(self, event: events.Event) -> float:
+        match event:
+            case events.Launched() | events.Progress():
+                return self._service.silence_while_starting_s
+            case events.Failed() | events.TakeBack() | events.Stopping():
+                return self._service.silence_while_stopping_s
+            case events.Ready():
                 return _SERVING_SILENCE_S
         return self._silence_s
 
-    def _describe(self, event: Event) -> str:
-        match event["event"]:
-            case "start":
+    def _describe(self, event: events.Event) -> str:
+        match event:
+            case events.Start():
                 return "planning"
-            case "launch" | "phase":
-                return f"attempt {event['attempt']}: {event.get('phase') or 'starting'}"
-            case "failure":
-                subject = "the server" if event["while_serving"] else f"attempt {event['attempt']}"
-                return f"{subject} failed: {event['cause']}"
-            case "take_back":
-                return f"attempt {event['attempt']}: relaunching with better settings"
-            case "waiting" if not self._stopping:
-                return f"waiting: {event['reason']}"
-            case "ready":
-                context = f", context {event['context']}" if event["context"] else ""
-                unverified = "" if event["verified"] else ", unverified"
-                self._serving = f"serving at {event['url']}{context}{unverified}"
+            case events.Launched():
+                return f"attempt {event.attempt}: starting"
+            case events.Phase():
+                return f"attempt {event.attempt}: {event.phase or 'starting'}"
+            case events.Failed():
+                subject = "the server" if event.while_serving else f"attempt {event.attempt}"
+                return f"{subject} failed: {event.cause}"
+            case events.TakeBack():
+                return f"attempt {event.attempt}: starting again with better settings"
+            case events.Waiting() if not self._stopping:
+                return f"waiting: {event.reason}"
+            case events.Ready():
+                context = f", context {event.context}" if event.context else ""
+                unverified = "" if event.verified else ", unverified"
+                self._serving = f"serving at {event.url}{context}{unverified}"
                 return self._serving
-            case "hanging":
+            case events.Hanging():
                 return "not answering"
-            case "recovered":
+            case events.Recovered():
                 return self._serving
-            case "gave_up":
-                return f"gave up ({event['cause']}): {event['summary']}"
-            case "stopping" | "stopped":
-                return str(event["event"])
+            case events.GaveUp():
+                return f"failed ({event.cause}): {event.summary}"
+            case events.Stopping() | events.Stopped():
+                return event.name
         return self._status
 
     def _send_all(self) -> None:
@@ -133,7 +135,7 @@ class Notifier:
 
 
 def _watchdog_s(env: Mapping[str, str]) -> float:
-    """Zero if there is none, or if it is another process's."""
+    """Returns zero if there is no watchdog, or if it is another process's."""
     usec, me = env.get("WATCHDOG_USEC", ""), str(os.getpid())
     ours = env.get("WATCHDOG_PID", me) == me and usec.isdecimal() and len(usec) <= 20
     return int(usec) / 1e6 if ours else 0

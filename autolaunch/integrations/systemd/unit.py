@@ -5,9 +5,10 @@ import os
 import pwd
 from collections.abc import Sequence
 
-from autolaunch.core.failure import Exit, UsageError
-from autolaunch.discovery.job import Job
-from autolaunch.integrations.systemd import syntax, timeouts
+from autolaunch.core.causes import Exit
+from autolaunch.core.failure import UsageError
+from autolaunch.integrations.service import HOUSEKEEPING_S, Service
+from autolaunch.integrations.systemd import syntax
 from autolaunch.integrations.systemd.carried import Carried
 
 _RESTART_S, _SLOW_RESTART_S = 10, 60
@@ -15,11 +16,11 @@ _WATCHDOG_S = 120
 
 
 class Unit:
-    def __init__(self, job: Job, supervisor: Sequence[str]) -> None:
+    def __init__(self, service: Service, supervisor: Sequence[str]) -> None:
         """`supervisor` is our own program, by its full path, and its options."""
-        self._job, self._supervisor = job, supervisor
-        self._carried = Carried(job)
-        self.name = f"autolaunch-{job.engine.profile.name}-{job.engine.endpoint().port}"
+        self._service, self._supervisor = service, supervisor
+        self._carried = Carried(service.workload)
+        self.name = f"autolaunch-{service.workload.profile.name}-{service.workload.endpoint.port}"
         self.environment_file = f"/etc/autolaunch/{self.name}.env"
         self.secrets, self.dropped = self._carried.secrets, self._carried.dropped
 
@@ -31,7 +32,7 @@ class Unit:
         )
         lines = [
             "[Unit]",
-            f"Description={self._job.engine.profile.title}, supervised by autolaunch",
+            f"Description={self._service.workload.profile.title}, supervised by autolaunch",
             "Wants=network-online.target",
             "After=network-online.target nvidia-persistenced.service nvidia-fabricmanager.service",
             "StartLimitIntervalSec=0",
@@ -51,8 +52,8 @@ class Unit:
             "KillMode=mixed",
             "OOMPolicy=continue",
             "# autolaunch extends the start for as long as the engine makes progress.",
-            f"TimeoutStartSec={timeouts.HOUSEKEEPING_S:.0f}",
-            f"TimeoutStopSec={min(math.ceil(timeouts.stopping_s(self._job)), 1 << 40)}",
+            f"TimeoutStartSec={HOUSEKEEPING_S:.0f}",
+            f"TimeoutStopSec={min(math.ceil(self._service.silence_while_stopping_s), 1 << 40)}",
             f"WatchdogSec={_WATCHDOG_S}",
             "",
             "Restart=on-failure",

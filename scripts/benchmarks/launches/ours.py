@@ -10,14 +10,16 @@ from pathlib import Path
 from unittest import mock
 
 import sim
-from autolaunch.core.options import Options
+from autolaunch.core.hardware import Gpu
+from autolaunch.core.measurements import Measurements
 from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.scanner import Scanner
-from autolaunch.discovery.job import Job
 from autolaunch.host import gpus
-from autolaunch.planning.evidence import Attempt, Plan
+from autolaunch.planning.decision import Plan
+from autolaunch.planning.evidence import Attempt
 from autolaunch.supervisor import resources
 from autolaunch.supervisor.decider import Decider
+from knowing import known_of
 from sim.checkpoints import write_checkpoint
 
 from .rivals import SPARE_TOKENS, Result, on_offer
@@ -31,7 +33,7 @@ _HEADS = {
 def in_process(rollout, say=lambda line: None, **options):
     machine, card = rollout.machine(), sim.CARDS[rollout.card]
     cards = [
-        gpus.Gpu(at, card.name, one.usable, one.usable - held, capability=card.capability)
+        Gpu(at, card.name, one.usable, one.usable - held, capability=card.capability)
         for at, (one, held) in enumerate(zip(machine.devices, machine.held, strict=True))
     ]
 
@@ -43,22 +45,22 @@ def in_process(rollout, say=lambda line: None, **options):
         write_checkpoint(Path(folder, "model"), rollout.model)
         head = [*_HEADS[rollout.engine], f"{folder}/model"]
         options |= {"engine_version": rollout.version, "state_dir": f"{folder}/state"}
-        job = Job([*head, *rollout.args()], {"PATH": ""}, Options(**options))
-        job.inspect()
+        known = known_of([*head, *rollout.args()], {"PATH": ""}, **options)
+        report = mock.Mock(survive=lambda step, work, otherwise: work())
         control = mock.Mock(stopping=False, now=itertools.count().__next__)
-        decider, late_deaths = Decider(job, mock.Mock(), control), 0
+        decider, late_deaths = Decider(known, report, control), 0
         for launches in itertools.count():
             plan = decider.decide()
             if not isinstance(plan, Plan):
                 say(f"exit {plan.exit_code:d}, {plan.failure.cause}: {plan.reason}")
                 return Result(launches, None, late_deaths=late_deaths)
-            args = job.engine.write(plan.values)[0][len(head) :]
-            launch = _Launch(job, plan, machine.launch(args))
+            args = known.workload.edited(plan.edits).command.argv[len(head) :]
+            launch = _Launch(known, plan, machine.launch(args))
             served = launch.supervise(decider, rollout)
             attempt, facts = launch.attempt, launch.engine.facts
             cause = attempt.failure and attempt.failure.cause
-            pool = facts.get("pool_tokens")
-            say(f"{plan.values}: {cause}, pool {pool}, context {attempt.context}")
+            tokens = facts.get("pool_tokens")
+            say(f"{plan.changes}: {cause}, KV cache {tokens}, context {attempt.context}")
             if served:
                 return Result(launches + 1, on_offer(rollout, facts), facts["graphs"], late_deaths)
             late_deaths += attempt.verified and bool(cause)
@@ -66,10 +68,10 @@ def in_process(rollout, say=lambda line: None, **options):
 
 
 class _Launch:
-    def __init__(self, job, plan, engine):
-        self.job, self.plan, self.engine = job, plan, engine
-        self.scanner = Scanner(rules.index(job.engine.profile.name))
-        self.attempt = Attempt(plan.values, device=job.engine.device)
+    def __init__(self, known, plan, engine):
+        self.known, self.plan, self.engine = known, plan, engine
+        self.scanner = Scanner(rules.index(known.workload.profile.name))
+        self.attempt = Attempt(plan.changes, device=known.inputs.placement.device)
         self.advertised = {}
 
     def supervise(self, decider, rollout):
@@ -79,13 +81,13 @@ class _Launch:
         self.scanner.serving()
         advertised = self.engine.facts["context"]
         self.advertised = {"advertised_context": advertised}
-        context = self.job.engine.served_context(advertised, self.attempt.measured)
+        context = self.known.inputs.memory.served_context(advertised, self.attempt.measured)
         self._record(context=context, answered=True)
-        batch = int(self.attempt.measured.get("batch_tokens", 0)) or self.plan.settings.batch_tokens
-        loaded = context >= self.plan.floor and not self.plan.last_resort
+        batch = int(self.attempt.measured.batch_tokens or 0) or self.plan.settings.batch_tokens
+        loaded = context >= self.plan.min_context and not self.plan.is_last_resort
         if loaded and not self._answers(min(batch, context - SPARE_TOKENS)):
             return False
-        if failure := decider.below_floor(self.attempt):
+        if failure := decider.below_minimum(self.attempt):
             self._record(answered=False, failure=failure)
             return False
         if decider.can_improve_on(self._record(verified=True)):
@@ -104,7 +106,7 @@ class _Launch:
         return answered
 
     def _record(self, **facts):
-        measured = self.advertised | self.scanner.launch.measured
+        measured = Measurements.of(self.advertised | self.scanner.launch.measured)
         self.attempt = replace(self.attempt, measured=measured, **facts)
-        self.job.learn(self.scanner.launch.version, measured)
+        self.known.learn(self.scanner.launch.version, measured)
         return self.attempt

@@ -10,9 +10,9 @@ _TIMEOUT_S = 120  # it imports the engine and torch first
 
 
 def written_out(command: Command) -> list[str] | None:
-    """The same command with the recipe's variables and flags, or None if the engine does not tell.
+    """Returns the command with the recipe's variables and flags, or None if the engine has none.
 
-    With --dry-run it prints `NAME=value ... sglang serve FLAGS`, over several lines.
+    With --dry-run the engine prints `NAME=value ... sglang serve FLAGS`, over several lines.
     """
     printed = blocking.output([*command.argv, "--dry-run"], command.outer_env, _TIMEOUT_S) or ""
     usual = command.profile.data["programs"][0].split()

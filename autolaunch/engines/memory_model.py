@@ -1,0 +1,224 @@
+"""The arithmetic by which an engine divides a device's memory."""
+
+import abc
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from autolaunch.core import versions
+from autolaunch.core.hardware import Device, Placement
+from autolaunch.core.measurements import Measurements
+from autolaunch.core.settings import AUTO, Changes, Settings
+from autolaunch.engines import arguments, costs
+from autolaunch.engines.workload import Workload
+
+_SCALED_FORMATS = re.compile(r"(?i)fp8|modelopt|compressed.tensors|quark")
+_FP8_WEIGHTS_CAPABILITY, _FP8_CACHE_CAPABILITY = (8, 9), (8, 0)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One device's memory. The engine's budget is `fixed_bytes + fraction * base_bytes`."""
+
+    base_bytes: float
+    runtime_bytes: float
+    """The CUDA context and NCCL, which exist before the engine measures anything."""
+    weights_bytes: float | None
+    inside_bytes: float
+    """What the budget pays for, besides the weights and the KV cache."""
+    outside_bytes: float
+    """What has to fit beside the budget."""
+    peak_bytes: float
+    error_bytes: float
+    """How far the KV cache may be from this estimate, in either direction."""
+    fixed_bytes: float = 0
+    cache_share: float = 1
+    """The part of the rest of the budget that becomes KV cache."""
+    cache_cap_bytes: float = float("inf")
+    highest_fraction: float = 1
+    """Above this fraction the attempt fails, even on optimistic estimates."""
+    full_fraction: float = 1
+    """Above this fraction the engine takes no more memory."""
+
+    @property
+    def spent_bytes(self) -> float:
+        return (self.weights_bytes or 0) + self.inside_bytes
+
+    def budget_bytes(self, fraction: float) -> float:
+        return self.fixed_bytes + fraction * self.base_bytes
+
+    def fraction_of(self, budget_bytes: float) -> float:
+        return (budget_bytes - self.fixed_bytes) / self.base_bytes
+
+    def cache_bytes(self, fraction: float) -> float:
+        budget_bytes = self.budget_bytes(min(fraction, self.full_fraction))
+        return (budget_bytes - self.spent_bytes) * self.cache_share
+
+
+@dataclass(frozen=True)
+class MemoryModel(abc.ABC):
+    workload: Workload
+    placement: Placement
+    guessing: bool = False
+    """Estimates are made as if the command were understood."""
+
+    refuses_long_context: ClassVar[bool] = True
+    """If not, the engine also starts with a KV cache that is smaller than its context."""
+    cache_follows_context: ClassVar[bool] = False
+    """The KV cache is as large as the context, and no fraction sizes it."""
+
+    @abc.abstractmethod
+    def settings(self, changes: Changes) -> Settings:
+        """Returns what the engine runs with, given the command and these changes to it."""
+
+    @abc.abstractmethod
+    def estimate(self, settings: Settings) -> Estimate | None: ...
+
+    @abc.abstractmethod
+    def default_context(self) -> int | None: ...
+
+    def context_limit(self) -> int | None:
+        """Returns the length above which the engine is certain to refuse."""
+        return None
+
+    @property
+    def device(self) -> Device | None:
+        return self.placement.device
+
+    @property
+    def tp(self) -> int:
+        return self.placement.tensor_parallel
+
+    @property
+    def pp(self) -> int:
+        return self.placement.pipeline_parallel
+
+    @property
+    def batch_ranks(self) -> int:
+        """The engine divides its batch and its sequences among this many ranks."""
+        return 1
+
+    @property
+    def head_ranks(self) -> int:
+        """The engine divides the attention heads among this many ranks."""
+        return max(1, self.tp // self.batch_ranks)
+
+    @property
+    def chooses_fp8_cache(self) -> bool:
+        """The engine takes FP8 for a KV cache whose type is left at `auto`."""
+        model = self.workload.model
+        quantization = arguments.as_object(model.config.get("quantization_config"))
+        named = quantization.get("kv_cache_scheme") or quantization.get("kv_cache_quant_algo")
+        return bool(named) or model.names_fp8_cache
+
+    @property
+    def sizes_cache_last(self) -> bool:
+        """The KV cache takes what warm-up and capture leave, so the fraction cannot help them."""
+        return False
+
+    @property
+    def fits_context_itself(self) -> bool:
+        return False
+
+    @property
+    def places_layers_itself(self) -> bool:
+        """The engine leaves on the CPU whatever does not fit the GPU."""
+        return False
+
+    @functools.cached_property
+    def not_understood(self) -> tuple[str, ...]:
+        return (*self.workload.not_understood, *filter(None, [self.placement.uncertain]))
+
+    @property
+    def understood(self) -> bool:
+        return self.guessing or not self.not_understood
+
+    def on(self, device: Device | None) -> "MemoryModel":
+        return replace(self, placement=replace(self.placement, device=device))
+
+    def default(self, key: str) -> Any:
+        profile, device = self.workload.profile, self.device
+        return profile.default(
+            key,
+            self.workload.version or versions.parse(profile.data.get("newest")),
+            card=device.name if device else "",
+            total_bytes=device.total_bytes if device else 0,
+            cpu=self.workload.on_cpu,
+            tp=self.tp,
+        )
+
+    def logged_device(self, log: Measurements) -> Device | None:
+        """Returns the GPU as the log describes it."""
+        if not (total := log.total_bytes or log.base_bytes):
+            return None
+        runtime = costs.runtime_bytes(Device("GPU", int(total), int(total)), self.tp * self.pp)
+        free = (log.free_bytes or log.base_bytes or total) + runtime
+        total = log.total_bytes or total + runtime
+        return Device("GPU", int(total), int(min(free, total)))
+
+    def fraction_scale(self, settings: Settings) -> float:
+        """Returns what the engine multiplies its fraction by, before it uses it."""
+        return 1
+
+    def as_flag(self, key: str, logged: float, settings: Settings) -> float:
+        """Returns the flag's value that makes the engine log this one."""
+        return logged * self.batch_ranks if key in ("batch_tokens", "seqs") else logged
+
+    def useful_seqs(self, settings: Settings, cache_tokens: int) -> int:
+        """Returns fewer sequences, where a small KV cache leaves some idle that cost memory."""
+        return settings.seqs
+
+    def remedy(self, name: str) -> Changes:
+        """Returns the changes that `--allow NAME` stands for, or none if it does not apply here."""
+        flags, model = self.workload.flags, self.workload.model
+        capability = (self.device and self.device.capability) or (0, 0)
+        plain_cache = flags.kv_dtype in (None, "auto", "bf16", "bfloat16", "float16")
+        if name == "fp8-kv" and plain_cache and capability >= _FP8_CACHE_CAPABILITY:
+            if costs.cache_element_bytes(self, self.settings({})) > 1:
+                # vLLM rejects e5m2 for a checkpoint whose format can hold scales for the cache.
+                scaled = _SCALED_FORMATS.search(str(model.config.get("quantization_config")))
+                e4m3 = capability >= _FP8_WEIGHTS_CAPABILITY or scaled
+                return {"kv_dtype": "fp8_e4m3" if e4m3 else "fp8_e5m2"}
+        elif name == "fp8-weights" and capability >= _FP8_WEIGHTS_CAPABILITY:
+            if model.config and not model.quantized and flags.quantization is None:
+                return {"quantization": "fp8"}
+        elif name == "fewer-media" and model.multimodal and flags.media is None:
+            return {"media": '{"image":1,"video":0}'}
+        return {}
+
+    def own_reductions(self, settings: Settings, log: Measurements) -> list[str]:
+        """Returns what the engine has reduced by itself, in words."""
+        return []
+
+    def token_bytes(self, settings: Settings) -> float | None:
+        """Returns the KV cache that one token takes on one device."""
+        if self.workload.model.shape is None:
+            return None
+        return sum(cost for cost, _ in costs.cache_groups(self, settings))
+
+    def request_bytes(self, settings: Settings, context: int) -> float | None:
+        token_bytes = self.token_bytes(settings)
+        return token_bytes and token_bytes * context
+
+    def measured_cache_bytes(self, settings: Settings, log: Measurements) -> float | None:
+        return settings.pool_bytes or log.pool_bytes
+
+    def served_context(self, advertised: int | None, log: Measurements) -> int | None:
+        """Returns the smaller of the advertised length and what the KV cache holds."""
+        held = None if self.refuses_long_context else log.pool_tokens
+        lengths = (log.fitted_context, advertised or log.context, held)
+        return min((int(length) for length in lengths if length), default=None)
+
+    def _states_one_length(self, keys: Sequence[str]) -> bool:
+        """The engine may read another length from a config that has code or two lengths."""
+        config = self.workload.model.config
+        lengths = {str(config[key]) for key in keys if config.get(key)}
+        return "auto_map" not in config and len(lengths) == 1
+
+    def _settings(self, changes: Changes, **defaults: Any) -> Settings:
+        given = self.workload.flags.settings()
+        if given.get("context") == AUTO and not self.refuses_long_context:
+            del given["context"]
+        return Settings(**{**defaults, **given, **changes})
