@@ -107,11 +107,13 @@ def options_as_flags_and_as_variables(folder):
         def effect(name):
             if name in bad:
                 return f"a bad variable for --{name} exits {plan(**{name: 'wrong'})[0]}"
-            by_flag = plan(f"--{name}", *filter(None, [good[name]]))
-            works = by_flag[0] != 2 and plain != by_flag == plan(**{name: good[name] or "1"})
-            return f"--{name} and its variable {'change' if works else 'do not change'} the plan"
+            code, result = plan(**{name: good[name] or "1"})
+            works = code != 2 and result != plain
+            return f"the variable for --{name} {'changes' if works else 'does not change'} the plan"
 
-        plain = plan()
+        plain = plan()[1]
+        as_flags = plan(*(f"--{k}={v}" if v else f"--{k}" for k, v in good.items()))
+        alike = as_flags == plan(**{name: value or "1" for name, value in good.items()})
         every_choice = [
             *(f"--allow={one}" for one in ("more-memory", "fp8-kv", "fp8-weights", "fewer-media")),
             *(f"--probe={one}" for one in ("full", "prefill", "request", "health")),
@@ -121,7 +123,8 @@ def options_as_flags_and_as_variables(folder):
             plan(*every_choice)[0],
             plan(allow="fp8-kv,more-memory", probe="full", engine="vllm")[0],
         ]
-        return {f"valid values exit {codes}", *in_parallel(effect, [*good, *bad])}
+        facts = {f"valid values exit {codes}", f"flags and variables give the same plan: {alike}"}
+        return {*facts, *in_parallel(effect, [*good, *bad])}
 
 
 def plan_json(folder):
@@ -250,7 +253,7 @@ def ways_to_end(folder):
         lambda: end("repair cut short", sim.case_a(folder, release_s=20), then=stop_in_the_repair),
         lambda: end("Ctrl-C", roomy(faults=[sim.hang("weights")]), then=stop_in_the_start),
     ]
-    facts = set().union(*(one() for one in ends))
+    facts = set().union(*in_parallel(lambda one: one(), ends))
     return facts | {f"the termination log names the cause: {'hardware' in log.read_text()}"}
 
 
