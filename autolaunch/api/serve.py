@@ -22,6 +22,10 @@ from autolaunch.supervisor.assembly import supervise
 from autolaunch.supervisor.knowledge import Knowledge
 
 
+class UnreadableConfig(LaunchError, ValueError):
+    """Programs written for the first release catch it as a ValueError."""
+
+
 class Server:
     """A verified server. Leaving its `with` block, or `stop()`, ends it and all its processes."""
 
@@ -34,7 +38,7 @@ class Server:
         try:
             inputs = read_inputs(command, notify.without_variables(os.environ), options)
         except ConfigError as error:
-            raise LaunchError(str(error), "bad_arguments", Exit.CANNOT) from None
+            raise UnreadableConfig(str(error), "bad_arguments", Exit.CANNOT) from None
         self._owner = os.getpid()
         self._control = Control()
         self._decided = threading.Event()

@@ -108,6 +108,12 @@ def test_unknown_option_is_a_type_error_too():
         autolaunch.serve("vllm serve m", gpu="L4")
 
 
+def test_absent_config_file_is_a_launch_error_and_a_value_error():
+    with pytest.raises(autolaunch.LaunchError, match=r"absent\.yaml") as raised:
+        autolaunch.serve("vllm serve m --config absent.yaml")
+    assert isinstance(raised.value, ValueError) and raised.value.exit_code == 78
+
+
 def test_profile_holds_for_one_call_and_is_read_afresh(tmp_path):
     (path := tmp_path / "own.yaml").write_text(PROFILE)
     for profile in (path, str(path), [path]):
