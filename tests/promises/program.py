@@ -21,11 +21,11 @@ def attributes(label, result):
 def raises(label, call):
     try:
         call()
-    except autolaunch.LaunchError as error:
-        kind = isinstance(error, RuntimeError) and "LaunchError"
-        facts.append(f"{label} raises {kind} {error.cause} {error.exit_code}")
-    except ValueError:
-        facts.append(f"{label} raises ValueError")
+    except Exception as error:
+        if isinstance(error, autolaunch.LaunchError) and isinstance(error, RuntimeError):
+            facts.append(f"{label} raises LaunchError {error.cause} {error.exit_code}")
+        if isinstance(error, ValueError):
+            facts.append(f"{label} raises ValueError")
 
 
 every_option = {
