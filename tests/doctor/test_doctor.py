@@ -251,7 +251,7 @@ def test_bfloat16_on_an_old_card_blocks_only_an_engine_that_refuses_it(machine, 
     assert quick(falls_back, "--dtype", "bfloat16") == [("warning", "capability")]
     made = machine(gpus=["T4"])
     monkeypatch.setitem(
-        inputs_on(made).engine.profile.data["features"], "refuses_bfloat16", ">=0.8"
+        inputs_on(made).workload.profile.data["features"], "refuses_bfloat16", ">=0.8"
     )
     assert quick(made, "--dtype", "bfloat16") == [("fault", "capability")]
     assert quick(made) == [("warning", "capability")]

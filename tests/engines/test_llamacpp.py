@@ -103,7 +103,7 @@ def test_allowed_8_bit_cache_keeps_the_typed_context(models):
     repair = launches(made, "oom_kv_alloc")[1]
     assert repair.settings.context == 28416
     argv = made.workload.edited(repair.edits).command.argv
-    assert argv[-4:] == ["--cache-type-k", "q8_0", "--cache-type-v", "q8_0"]
+    assert argv[-4:] == ("--cache-type-k", "q8_0", "--cache-type-v", "q8_0")
 
 
 def test_oom_under_its_own_fit_raises_its_margin_and_keeps_the_context(models):
