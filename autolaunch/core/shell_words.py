@@ -7,28 +7,31 @@ import re
 
 from autolaunch.core.failure import UsageError
 
-_QUOTED = r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)"""
+_PIECE = re.compile(r"""(?as)'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)|([^\s'"\\]+)""")
 # Between words, blanks or a comment after a line's backslash do no harm, though a shell's would.
-_BETWEEN = r"\s+|#[^\n]*|\\(?:[ \t]+#[^\n]*|[ \t]*)(?:\n|\Z)"
-_NEXT = re.compile(rf"""(?as){_BETWEEN}|(?P<word>(?:{_QUOTED}|[^\s'"\\])+)|(?P<unclosed>.)""")
+_BETWEEN = re.compile(r"(?a)\s+|#[^\n]*|\\(?:[ \t]+#[^\n]*|[ \t]*)(?:\n|\Z)")
 _OPERATOR = re.compile(r"[|&;<]+|[\d&]?>.*")
 
 
 def split(command: str) -> list[str]:
     """Leading `NAME=value` words get `env` before them, which gives them their effect."""
-    command, words = command.replace("\r\n", "\n"), []
-    for found in _NEXT.finditer(command):
-        if found["unclosed"]:  # The text is not quoted here, since it may hold a key.
-            lines = command[: found.end()].split("\n")
+    command, words, at = command.replace("\r\n", "\n"), list[str](), 0
+    while (start := at) < len(command):
+        if gap := _BETWEEN.match(command, at):
+            at = gap.end()
+            continue
+        words.append("")
+        while piece := _PIECE.match(command, at):
+            words[-1], at = words[-1] + _unquoted(piece), piece.end()
+        if at == start:  # The text is not quoted here, since it may hold a key.
+            lines = command[: at + 1].split("\n")
             where = f"line {len(lines)}, column {len(lines[-1])}"
-            raise UsageError(f"the command's quote {found[0]} at {where} is never closed")
-        if found["word"] and _OPERATOR.fullmatch(found[0]):
-            raise UsageError(f"the command is run without a shell, so it cannot use {found[0]}")
-        if found["word"]:
-            words.append(re.sub(f"(?s){_QUOTED}", _unquoted, found[0]))
+            raise UsageError(f"the command's quote {command[at]} at {where} is never closed")
+        if _OPERATOR.fullmatch(command[start:at]):
+            raise UsageError(f"the command is run without a shell, so it cannot use {words[-1]}")
     return ["env", *words] if words and re.match(r"[A-Za-z_]\w*=", words[0]) else words
 
 
 def _unquoted(found: re.Match[str]) -> str:
-    single, double, escaped = found.groups("")
-    return single or re.sub(r'\\(?:\n|([$`"\\]))', r"\1", double) or escaped.strip("\n")
+    single, double, escaped, plain = found.groups("")
+    return plain or single or re.sub(r'\\(?:\n|([$`"\\]))', r"\1", double) or escaped.strip("\n")

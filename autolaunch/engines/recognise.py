@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -56,8 +55,6 @@ class Command:
 
 
 def recognise(argv: Sequence[str], env: Mapping[str, str], engine: str | None = None) -> Command:
-    if isinstance(argv, str):
-        argv = shlex.split(argv)
     argv = tuple(map(str, argv))
     if not argv:
         raise UsageError("no command was given. Try: autolaunch vllm serve MODEL")

@@ -6,10 +6,9 @@ the five steps of `_complete`. The first one that comes through is the plan.
 
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from autolaunch.core.causes import CAUSES, CONTEXT_STEP, round_fraction_down
 from autolaunch.core.settings import AUTO, Changes, Settings
@@ -18,8 +17,6 @@ from autolaunch.planning.cache_size import CENTRAL, OPTIMISTIC, PESSIMISTIC
 from autolaunch.planning.decision import Plan
 from autolaunch.planning.problem import REMEDIES, Problem
 from autolaunch.planning.steps import SMALLEST, is_leaner, leaner
-
-X = os.environ.get("X", "").split(",")
 
 WHAT_THE_CACHE_HOLDS = "which is what the KV cache holds"
 _HIGHEST_FRACTION = 0.95
@@ -39,9 +36,9 @@ class _Candidate:
     settings: Settings
     reasons: dict[str, str] = field(default_factory=dict)
 
-    def changed(self, reason: str, **changes: object) -> "_Candidate":
+    def changed(self, reason: str, **changes: Any) -> "_Candidate":
         new = {k: v for k, v in changes.items() if v != getattr(self.settings, k)}
-        return _Candidate(replace(self.settings, **new), self.reasons | dict.fromkeys(new, reason))  # type: ignore[arg-type]
+        return _Candidate(replace(self.settings, **new), self.reasons | dict.fromkeys(new, reason))
 
 
 class _Limit(NamedTuple):
@@ -67,11 +64,12 @@ def _curing(problem: Problem, ladder: list[_Candidate]) -> list[_Candidate]:
 
 
 def _every_step(problem: Problem, ladder: list[_Candidate]) -> list[_Candidate]:
-    return [*_curing(problem, ladder), *ladder] if "nocure" not in X else ladder
+    return [*_curing(problem, ladder), *ladder]
 
 
 def _first_and_leanest(problem: Problem, ladder: list[_Candidate]) -> list[_Candidate]:
-    return [ladder[0], ladder[-1]]
+    """The leanest settings get one attempt. After it, the caps already hold `eager`."""
+    return ladder[:1] if problem.bounds.caps.get("eager") else [ladder[0], ladder[-1]]
 
 
 class _Pass(NamedTuple):
@@ -256,14 +254,10 @@ def granted_fraction(problem: Problem, settings: Settings) -> float:
 
 
 def _is_expected_to_overrun(problem: Problem, settings: Settings) -> bool:
-    """A command that has to change anyway is also spared the failure that would come next."""
+    """An attempt that stopped at its context never showed whether its KV cache leaves room."""
     device, estimate = problem.memory.device, problem.memory.estimate(settings)
     causes = {one.attempt.cause for one in problem.tried}
     never_allocated = causes == {"context_exceeds_kv"} and problem.memory.refuses_long_context
-    if "anyway" in X and not causes and not problem.may_work_as_given():
-        never_allocated = True
-    if "noleave" in X:
-        never_allocated = False
     if not (device and estimate and (problem.trusts_estimate or never_allocated)) or device.is_cpu:
         return False
     budget_bytes = estimate.budget_bytes(problem.cache.used_fraction(settings) or 0)
@@ -383,12 +377,7 @@ def _with_context(problem: Problem, candidate: _Candidate, goal: int) -> _Candid
         return candidate.changed(reason, context=AUTO)
     if central >= wanted or (high >= wanted and problem.may_work_as_given()):
         return candidate
-    share = _DEEPEST_CUT
-    if "sqrt" in X and problem.tried:
-        share = (1.25 ** (len(problem.tried) + 1)) ** -0.5
-    if "nocut" in X:
-        share = 0
-    context = max(goal, int(max(low, central * share)) // CONTEXT_STEP * CONTEXT_STEP)
+    context = max(goal, int(max(low, central * _DEEPEST_CUT)) // CONTEXT_STEP * CONTEXT_STEP)
     return candidate.changed(WHAT_THE_CACHE_HOLDS, context=context)
 
 
@@ -412,7 +401,8 @@ def _as_plan(problem: Problem, candidate: _Candidate) -> Plan:
     if settings.eager or memory.settings(rest).graph_size == settings.graph_size:
         changes = rest  # the graphs follow by themselves
     for key, value in memory.settings(changes).changed_from(memory.settings({})).items():
-        if key not in changes and value != getattr(settings, key):
+        is_unused = key == "graph_size" and settings.eager
+        if key not in changes and value != getattr(settings, key) and not is_unused:
             changes[key] = getattr(settings, key)
             reasons[key] = "written out, or the other changes would move it"
     writable = {key: value for key, value in changes.items() if memory.workload.can_write(key)}

@@ -295,7 +295,7 @@ def own_profiles(rng):
 
 
 def state_files(rng):
-    record = json.loads((ROOT / "tests/state-format-1.json").read_text())
+    record = json.loads((ROOT / "tests/state/state-format-1.json").read_text())
     event = {"time": "2026-01-01T00:00:00+00:00", "command": ["vllm"], "evidence": ["a"]}
     event |= {"event": rng.choice(("start", "ready", "failure")), "summary": "b", "context": 1}
     note = {"format": 1, "pid": os.getpid(), "started": psutil.Process().create_time()}

@@ -54,7 +54,7 @@ def test_aliases_within_the_limits_are_read(tmp_path):
 
 def test_dotted_form_of_a_number_flag_is_left_to_the_engine():
     found = autolaunch.plan("vllm serve m --tensor-parallel-size.a 1", gpu="L4")
-    assert "--tensor-parallel-size is not one that it takes" in found.notes[0]
+    assert "--tensor-parallel-size is not one that the engine takes" in found.notes[0]
 
 
 def test_cache_type_in_a_config_file_that_is_no_name_is_left_to_the_engine(tmp_path):
