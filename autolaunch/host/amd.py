@@ -2,44 +2,32 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+
+from autolaunch.core.hardware import Gpu
+from autolaunch.host import memory
 
 ROOT = Path("/")
 _KFD = "sys/class/kfd/kfd"
 _PCI = "sys/bus/pci/devices"
+_VRAM_USED = "mem_info_vram_used"
 _FRAME_BUFFER_HEAPS = (1, 2)
 _MI300A = 0x74A0
 _INTEGRATED = re.compile(r"gfx(?:90[29c]|103[356]|1103|115\d)")
 
 
-@dataclass(frozen=True)
-class Card:
-    name: str
-    gfx: str
-    uuid: str
-    bus_id: str
-    total_bytes: int
-    used_bytes: int
-    unified: bool
-    holders: tuple[tuple[int, int], ...]
-
-
-def cards() -> list[Card]:
+def cards() -> list[Gpu]:
     """Returns the GPUs that this process may open. ROCm orders them by the driver's node number."""
     if not _may_open("dev/kfd"):
         return []
     nodes = sorted(_numbered(ROOT / _KFD / "topology/nodes"), key=lambda node: int(node.name))
-    return [card for card in map(_read, nodes) if card]
+    found = filter(None, map(_read, nodes))
+    return [replace(card, index=index) for index, card in enumerate(found)]
 
 
 def has_driver() -> bool:
     return os.path.isdir(ROOT / _KFD)
-
-
-def driver_version() -> str:
-    """Returns an empty string for the driver that comes with the kernel."""
-    return _text(ROOT / "sys/module/amdgpu/version")
 
 
 def is_integrated(gfx: str) -> bool:
@@ -62,7 +50,7 @@ def uncorrected_errors(bus_id: str) -> dict[str, int]:
     return counts
 
 
-def _read(node: Path) -> Card | None:
+def _read(node: Path) -> Gpu | None:
     # In a container, the nodes of other tenants' cards are listed but cannot be read.
     properties = _properties(node / "properties")
     if not properties.get("simd_count"):
@@ -81,16 +69,23 @@ def _read(node: Path) -> Card | None:
     held = f"vram_{_text(node / 'gpu_id')}"
     holders = [(int(p.name), _number(p / held)) for p in _numbered(ROOT / _KFD / "proc")]
     # A partition has a share of the memory, and the card's counter covers all of them.
-    partition = total_bytes < vram_bytes * 0.9
-    return Card(
+    is_partition = total_bytes < vram_bytes * 0.9
+    used_bytes = sum(n for _, n in holders) if is_partition else _number(device / _VRAM_USED)
+    free_bytes = max(total_bytes - used_bytes, 0)
+    is_mi300a = properties.get("device_id") == _MI300A
+    unified = is_mi300a or (is_integrated(gfx) and total_bytes > vram_bytes)
+    return Gpu(
+        0,
         _text(device / "product_name") or f"AMD {gfx}",
-        gfx,
-        f"GPU-{properties['unique_id']:016x}" if properties.get("unique_id") else "",
-        bus_id,
         total_bytes,
-        sum(size for _, size in holders) if partition else _number(device / "mem_info_vram_used"),
-        properties.get("device_id") == _MI300A or (is_integrated(gfx) and total_bytes > vram_bytes),
-        tuple(sorted(holder for holder in holders if holder[1])),
+        min(free_bytes, memory.of_whole_host()[1]) if unified else free_bytes,
+        uuid=f"GPU-{properties['unique_id']:016x}" if properties.get("unique_id") else "",
+        unified=unified,
+        holders=tuple(sorted(holder for holder in holders if holder[1])),
+        vendor="amd",
+        gfx=gfx,
+        bus_id=bus_id,
+        driver=_text(ROOT / "sys/module/amdgpu/version"),  # the kernel's own driver has none
     )
 
 

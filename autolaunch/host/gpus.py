@@ -211,7 +211,7 @@ def _read_all(platform: str | None) -> list[Gpu] | None:
             raise DriverError(str(error)) from None
     if found or platform not in (None, "rocm"):
         return found
-    return [_from_amd(index, card) for index, card in enumerate(amd.cards())] or found
+    return amd.cards() or found
 
 
 def _read_nvidia() -> list[Gpu]:
@@ -295,20 +295,3 @@ def _slices(handle: Any) -> list[Any]:
     count = enabled and optional("nvmlDeviceGetMaxMigDeviceCount", handle)
     found = (optional("nvmlDeviceGetMigDeviceHandleByIndex", handle, i) for i in range(count or 0))
     return [one for one in found if one is not None]
-
-
-def _from_amd(index: int, card: amd.Card) -> Gpu:
-    free_bytes = max(card.total_bytes - card.used_bytes, 0)
-    return Gpu(
-        index,
-        card.name,
-        card.total_bytes,
-        min(free_bytes, memory.of_whole_host()[1]) if card.unified else free_bytes,
-        uuid=card.uuid,
-        unified=card.unified,
-        holders=card.holders,
-        vendor="amd",
-        gfx=card.gfx,
-        bus_id=card.bus_id,
-        driver=amd.driver_version(),
-    )

@@ -1,4 +1,4 @@
-"""Where a command says that its model is."""
+"""Describes where to find the model that a command names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
