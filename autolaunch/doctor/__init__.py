@@ -1,1 +1,1 @@
-"""What is wrong with this machine for this command, and how to fix it."""
+"""Checks whether this machine can run a command, and says how to fix each problem."""

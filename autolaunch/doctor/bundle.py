@@ -1,4 +1,4 @@
-"""One archive for a bug report, with every known secret masked."""
+"""Writes an archive for a bug report, with every known secret masked."""
 
 import contextlib
 import io
@@ -14,23 +14,24 @@ from pathlib import Path
 from autolaunch.core import blocking, text
 from autolaunch.core.failure import UsageError
 from autolaunch.core.units import MIB
-from autolaunch.doctor import examination, views
-from autolaunch.doctor.examination import Examination
+from autolaunch.doctor import views
+from autolaunch.doctor.examination import TIMEOUT_S, Examination
 from autolaunch.engines import command_text
+from autolaunch.state import privacy
 
 _RELEVANT = re.compile(
     r"(?:AUTOLAUNCH|CUDA|NVIDIA|NCCL|GLOO|RCCL|HIP|ROCR|ROCM|HSA|VLLM|SGL|SGLANG|TRTLLM|TLLM|LLAMA"
     r"|GGML|HF|HUGGINGFACE|TRANSFORMERS|TORCH|PYTORCH|TRITON|FLASHINFER|RAY|OMP|LD)_.*"
     r"|PATH|PYTHONPATH|VIRTUAL_ENV|CONDA_PREFIX|MAX_JOBS"
 )
-# Wider than the names that are masked everywhere, since this file is meant to be posted.
+# This file is meant to be posted in public, so it masks more names than other output does.
 _MAY_BE_SECRET = re.compile(r"(?i)KEY|TOKEN(?!S|IZER)|SECRET|PASS|CRED|AUTH|COOKIE")
 _HISTORY_BYTES = 8 * MIB
 
 
 def write(path: str, exam: Examination, state_folder: Path) -> list[str]:
-    """Returns the names of the members. Raises UsageError."""
-    secrets = views.secrets(exam)
+    """Returns the names of the files in the archive, or raises UsageError."""
+    secrets = exam.secrets
     variables = {
         name: text.MASK if _MAY_BE_SECRET.search(name) else value
         for name, value in sorted(exam.env.items())
@@ -45,11 +46,11 @@ def write(path: str, exam: Examination, state_folder: Path) -> list[str]:
         with contextlib.suppress(RecursionError):
             members["config.json"] = json.dumps(command_text.scrubbed(config, secrets), indent=2)
     with contextlib.suppress(OSError):
-        members |= blocking.within(examination.TIMEOUT_S, lambda: _history(state_folder, secrets))
+        members |= blocking.within(TIMEOUT_S, lambda: _history(state_folder, secrets))
     try:
-        blocking.within(examination.TIMEOUT_S, lambda: _save(path, members))
+        blocking.within(TIMEOUT_S, lambda: _save(path, members))
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror or 'no answer'}") from None
+        raise UsageError(f"cannot write {path}: {error.strerror or 'it timed out'}") from None
     return list(members)
 
 
@@ -58,7 +59,7 @@ def _history(folder: Path, secrets: Sequence[str]) -> dict[str, str]:
     for path in filter(Path.is_file, sorted(folder.glob("history.jsonl*"))):
         with contextlib.suppress(OSError), path.open("rb") as file:
             if file.seek(max(path.stat().st_size - _HISTORY_BYTES, 0)):
-                file.readline()  # it may start inside a secret
+                file.readline()  # the partial line may start in the middle of a secret
             lines = (line.decode(errors="replace").rstrip("\n") for line in file)
             found[path.name] = "".join(f"{_scrubbed_line(line, secrets)}\n" for line in lines)
     return found
@@ -72,8 +73,8 @@ def _scrubbed_line(line: str, secrets: Sequence[str]) -> str:
 
 
 def _save(path: str, members: Mapping[str, str]) -> None:
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # it may have been there already
+    with open(path, "wb", opener=privacy.opener) as file:
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # an existing file keeps its old mode
             os.fchmod(file.fileno(), 0o600)
         with tarfile.open(fileobj=file, mode="w|gz") as archive:
             for name, content in members.items():

@@ -1,4 +1,4 @@
-"""Whether the engine will find the cards that it needs, and what the kernel has logged of them."""
+"""Checks that the engine will find the GPUs that it needs, and that they are healthy."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from autolaunch.core.hardware import Gpu
+from autolaunch.engines.workload import Workload
 from autolaunch.host import amd, gpus, health
 from autolaunch.host.health import Finding, Level
 from autolaunch.planning import refusals
@@ -23,7 +24,7 @@ _SELECTORS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVIC
 def driver_trouble(error: Exception, inputs: Inputs | None) -> Finding:
     level: Level = "warning" if inputs and inputs.workload.on_cpu else "fault"
     if isinstance(error, TimeoutError):
-        fix = "Look for Xid lines in dmesg. A wedged driver needs a reboot."
+        fix = "Look for Xid lines in dmesg. A stuck driver needs a reboot."
         return Finding(level, f"the driver did not answer in {gpus.TIMEOUT_S} s", fix, "no_device")
     if "mismatch" in str(error).lower():
         message = "the NVIDIA library and the loaded kernel module are of different versions"
@@ -44,7 +45,7 @@ def visible(
 
 
 def condition(cards: Sequence[Gpu], used: Sequence[Gpu]) -> Iterator[Finding]:
-    """Trouble on a card that the engine will not use is a warning."""
+    """A fault on a GPU that the engine will not use is only a warning."""
     indices = {card.index for card in used}
     found = health.standing(used)
     for one in health.standing([card for card in cards if card.index not in indices]):
@@ -55,7 +56,7 @@ def condition(cards: Sequence[Gpu], used: Sequence[Gpu]) -> Iterator[Finding]:
 
 
 def past_xids(cards: Sequence[Gpu]) -> Iterator[Finding]:
-    """Warnings only: a reset may have followed, and what still stands shows in the counters."""
+    """Logged Xids are only warnings: the GPU may have been reset, and `condition` checks that."""
     by_bus = {card.bus_id[:-2]: card for card in cards if card.vendor == "nvidia"}
     # Under WSL the driver is in another kernel, so a clean log would prove nothing.
     if not (by_bus and os.path.exists(KERNEL_MODULE)):
@@ -75,27 +76,23 @@ def past_xids(cards: Sequence[Gpu]) -> Iterator[Finding]:
 
 def _no_cards(inputs: Inputs | None) -> Finding:
     if amd.has_driver():
-        message = "the AMD driver is loaded, and this user may open none of its cards"
-        fix = "Join the groups render and video; give a container /dev/kfd and /dev/dri."
+        message = "the AMD driver is loaded, but this user has no permission to open its GPUs"
+        fix = "Join the groups render and video. In a container, add /dev/kfd and /dev/dri."
     else:
         message = "no GPU driver was found"
         fix = (
-            "Install the driver; start a container with --gpus all; have a pod request "
+            "Install the driver. A container needs --gpus all, and a pod must request "
             "nvidia.com/gpu. Without a GPU, use the engine's CPU build."
         )
-    certain = (
-        inputs
-        and _is_gpu_build(inputs)
-        and inputs.workload.adapter.needs_local_gpus(inputs.workload, 0)
-    )
+    certain = inputs and _needs_gpu(inputs.workload)
     return Finding("fault" if certain else "warning", message, fix, "no_device")
 
 
-def _is_gpu_build(inputs: Inputs) -> bool:
-    """An engine outside Python, or a build for another accelerator, may do without our cards."""
-    return bool(inputs.workload.python and inputs.workload.version) and not re.search(
-        "tpu|xpu|hpu|neuron", inputs.workload.version_text or ""
-    )
+def _needs_gpu(workload: Workload) -> bool:
+    """An engine outside Python, or a build for another accelerator, may run without a GPU."""
+    is_other_build = re.search("tpu|xpu|hpu|neuron", workload.version_text or "")
+    is_gpu_build = workload.python and workload.version and not is_other_build
+    return bool(is_gpu_build) and workload.adapter.needs_local_gpus(workload, 0)
 
 
 def _selection(
@@ -105,7 +102,7 @@ def _selection(
     names = [name for name in _SELECTORS[0 if is_amd else -1 :] if name in env]
     setting = ", ".join(f"{name}={env[name]!r}" for name in names)
     usable = gpus.visible(cards, env)
-    fact = f"{len(usable)} of {len(cards)} visible" + (f" ({setting})" if setting else "")
+    fact = f"{len(usable)} of {len(cards)} GPUs visible" + (f" ({setting})" if setting else "")
     fix = f"Unset {' and '.join(names)}, or list the cards by number or UUID."
     needed = inputs.workload.ranks.gpus if inputs else 1
     found = len(inputs.placement.cards) if inputs else len(usable)
@@ -120,19 +117,15 @@ def _selection(
     elif names and not env[names[-1]]:
         yield Finding("warning", f"{setting}: some ROCm releases then hide every card", fix)
     elif names and len(usable) < len(list(filter(None, env[names[-1]].split(",")))):
-        yield Finding("warning", f"{fact}: the list ends at an entry that names no card", fix)
+        yield Finding("warning", f"{fact}: an entry names no GPU, so the rest is ignored", fix)
     else:
         yield Finding("ok", fact)
 
 
 def _kernel_log() -> Iterator[bytes]:
-    log = os.open(KERNEL_LOG, os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        with contextlib.suppress(BlockingIOError):  # its end
-            while True:
-                with contextlib.suppress(BrokenPipeError):  # a record was overwritten meanwhile
-                    if not (record := os.read(log, 8192)):
-                        return
-                    yield record
-    finally:
-        os.close(log)
+    with open(os.open(KERNEL_LOG, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as log:
+        while True:
+            with contextlib.suppress(BrokenPipeError):  # the kernel overwrote the next record
+                if not (record := log.read(8192)):
+                    return
+                yield record

@@ -1,4 +1,4 @@
-"""Every check, for this machine and perhaps a command."""
+"""Runs every check of `doctor` on this machine, and on the command if one is given."""
 
 import contextlib
 import os
@@ -17,9 +17,12 @@ from autolaunch.core.units import GIB, size
 from autolaunch.discovery import workload as reading
 from autolaunch.discovery.machine import with_machine
 from autolaunch.doctor import checks, cuda, devices, model, ranks
-from autolaunch.doctor.checks import Check, Finding
+from autolaunch.doctor.checks import Check
 from autolaunch.engines import command_text
+from autolaunch.engines.workload import Workload
 from autolaunch.host import gpus, installation, ports
+from autolaunch.host.health import Finding, Level
+from autolaunch.host.torch_files import Torch
 from autolaunch.models import caches
 from autolaunch.planning.inputs import Inputs
 
@@ -32,7 +35,7 @@ class Examination:
     env: Mapping[str, str] = field(repr=False)
     secrets: list[str] = field(repr=False)
     inputs: Inputs | None = None
-    torch: cuda.Torch | None = None
+    torch: Torch | None = None
     cards: list[Gpu] = field(default_factory=list)
     used: list[Gpu] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -45,10 +48,8 @@ class Examination:
         found = {"python": platform.python_version(), "system": platform.platform()}
         with contextlib.suppress(metadata.PackageNotFoundError):
             found["autolaunch"] = metadata.version("autolaunch-llm")
-        if self.inputs:
-            found[self.inputs.workload.profile.name] = (
-                self.inputs.workload.version_text or "unknown"
-            )
+        if workload := self.inputs and self.inputs.workload:
+            found[workload.profile.name] = workload.version_text or "unknown"
         if self.torch:
             found["torch"] = self.torch.version
         if self.cards and self.cards[0].driver:
@@ -59,52 +60,48 @@ class Examination:
 def examine(
     argv: Sequence[str], env: Mapping[str, str], options: Options, checksums: bool = False
 ) -> Examination:
-    """Raises UsageError for a command that is no engine's."""
-    exam = Examination(
-        argv, env, [*command_text.secrets(argv), *command_text.secrets_in_variables(env)]
-    )
+    """Raises UsageError if the command starts no known engine."""
+    exam = Examination(argv, env, [*command_text.secrets(argv)])
+    exam.secrets += command_text.secrets_in_variables(env)
     if argv:
         _read_command(exam, options)
-    inputs = exam.inputs
-    waiting = _read_cards(exam)
+    selected = _read_cards(exam)
     if inputs := exam.inputs:
-        waiting |= _command_checks(inputs, exam.torch)
+        selected |= _command_checks(inputs, exam.torch)
     elif not argv:
-        waiting["shm"] = lambda: ranks.shared_memory(len(exam.used))
-    waiting["space"] = lambda: _room_for_kernels(exam.env)
-    exam.findings += checks.run(waiting, TIMEOUT_S)
+        selected["shm"] = lambda: ranks.shared_memory(len(exam.used))
+    selected["space"] = lambda: _room_for_kernels(exam.env)
+    exam.findings += checks.run(selected, TIMEOUT_S)
     if inputs and checksums:
-        exam.findings += checks.run({"checksums": lambda: model.checksums(inputs)}, None)
-    findings = (
-        replace(one, level="warning")
-        if one.level == "fault" and one.check in options.ignored
-        else one
-        for one in exam.findings
-    )
-    exam.findings = checks.masked(findings, exam.secrets)
+        exam.findings += checks.run({"checksums": lambda: model.checksums(inputs.workload)}, None)
+    exam.findings = [
+        replace(one, level="warning") if one.level != "ok" and one.check in options.ignored else one
+        for one in checks.masked(exam.findings, exam.secrets)
+    ]
     return exam
 
 
 def _read_command(exam: Examination, options: Options) -> None:
-    def read() -> tuple[Inputs, cuda.Torch | None]:
+    def read() -> tuple[Inputs, Torch | None]:
         inputs = reading.read_inputs(exam.argv, exam.env, options)
         exam.secrets += inputs.workload.secrets()
         inputs = replace(inputs, workload=reading.inspected(inputs.workload, options))
-        return inputs, cuda.torch_of(inputs, ask_python=True)
+        return inputs, cuda.torch_of(inputs.workload)
 
     try:
         exam.inputs, exam.torch = blocking.within(TIMEOUT_S, read)
         exam.env = exam.inputs.workload.command.env
+        exam.secrets += command_text.secrets_in_variables(exam.env)
     except ConfigError as error:
         fix = "Correct the file: the engine cannot read it either."
         exam.findings.append(Finding("fault", str(error), fix, "bad_arguments", "command"))
     except TimeoutError:
-        message = f"the engine's program or config file did not answer in {TIMEOUT_S} s"
+        message = f"the engine's program or config file could not be read in {TIMEOUT_S} s"
         exam.findings.append(Finding("fault", message, "Check their mounts.", "hang", "command"))
 
 
 def _read_cards(exam: Examination) -> dict[str, Check]:
-    """Returns the checks on them. A driver that fails is not asked again."""
+    """Reads the GPUs and returns the checks on them. If the driver fails, there are none."""
     inputs = exam.inputs
     try:
         cards = gpus.read(inputs.workload.platform if inputs else None)
@@ -123,35 +120,28 @@ def _read_cards(exam: Examination) -> dict[str, Check]:
     }
 
 
-def _command_checks(inputs: Inputs, torch: cuda.Torch | None) -> dict[str, Check]:
-    return {
-        "engine": lambda: _program(inputs),
-        "cuda": lambda: cuda.build(inputs, torch),
-        "capability": lambda: cuda.capability(inputs),
-        "shm": lambda: ranks.shared_memory(len(inputs.placement.cards)),
-        "nccl": lambda: ranks.interface(inputs),
-        "model": lambda: (*model.exists(inputs), *model.files(inputs)),
-        "tokenizer": lambda: model.tokenizer(inputs),
-        "disk": lambda: model.download_space(
-            inputs, "fault" if inputs.workload.command.transparent else "warning"
-        ),
-        "port": lambda: _port(inputs),
+def _command_checks(inputs: Inputs, torch: Torch | None) -> dict[str, Check]:
+    workload = inputs.workload
+    no_space: Level = "fault" if workload.command.transparent else "warning"
+    found = {"engine": lambda: _program(workload), **checks.of_command(inputs, torch)}
+    return found | {
+        "model": lambda: (*model.exists(workload), *model.files(workload)),
+        "disk": lambda: model.download_space(workload, no_space),
+        "port": lambda: _port(workload),
     }
 
 
-def _program(inputs: Inputs) -> Iterator[Finding]:
-    program, workload = inputs.workload.command.argv[0], inputs.workload
-    if installation.locate(program, inputs.workload.command.outer_env, ".") is None:
+def _program(workload: Workload) -> Iterator[Finding]:
+    program, version = workload.command.argv[0], workload.version_text or "(version unknown)"
+    if installation.locate(program, workload.command.outer_env, ".") is None:
         fix = "Install the engine, or activate its environment."
         yield Finding("fault", f"{program} is not found, or is not executable", fix, "toolchain")
     else:
-        yield Finding(
-            "ok", f"{workload.profile.title} {workload.version_text or '(version unknown)'}"
-        )
+        yield Finding("ok", f"{workload.profile.title} {version}")
 
 
-def _port(inputs: Inputs) -> Iterator[Finding]:
-    endpoint = inputs.workload.endpoint
+def _port(workload: Workload) -> Iterator[Finding]:
+    endpoint = workload.endpoint
     if ports.is_taken(endpoint):
         message = ports.describe(endpoint, ports.listeners(endpoint))
         yield Finding("fault", message, "Free it, or choose another address.", "port_in_use")
@@ -161,14 +151,12 @@ def _port(inputs: Inputs) -> Iterator[Finding]:
 
 def _room_for_kernels(env: Mapping[str, str]) -> Iterator[Finding]:
     """Engines compile kernels at start-up, into the user's cache and the temporary folder."""
-    for name, wanted in (
-        ("XDG_CACHE_HOME", caches.cache_home(env)),
-        ("TMPDIR", Path(env.get("TMPDIR") or "/tmp")),
-    ):
+    temporary = Path(env.get("TMPDIR") or "/tmp")
+    for name, wanted in (("XDG_CACHE_HOME", caches.cache_home(env)), ("TMPDIR", temporary)):
         folder = next(filter(os.path.exists, (wanted, *wanted.absolute().parents)))
         if not os.access(folder, os.W_OK):
-            message = f"{folder} is read-only, and kernels are compiled there"
+            message = f"{folder} is read-only, and the engine compiles kernels there"
             yield Finding("warning", message, f"Make it writable, or set {name}.", "toolchain")
         elif (free_bytes := shutil.disk_usage(folder).free) < GIB:
-            message = f"{folder} has {size(free_bytes)} free, and kernels are compiled there"
+            message = f"{folder} has {size(free_bytes)} free, and the engine compiles kernels there"
             yield Finding("warning", message, f"Free some space, or set {name}.", "toolchain")

@@ -1,4 +1,4 @@
-"""What several ranks need in order to talk: shared memory, an interface and paths between cards."""
+"""Checks what ranks need to communicate: shared memory, a network interface and peer access."""
 
 import itertools
 import os
@@ -11,8 +11,9 @@ import pynvml
 
 from autolaunch.core.hardware import Gpu
 from autolaunch.core.units import GIB, size
+from autolaunch.doctor import cuda
 from autolaunch.host import gpus
-from autolaunch.host.health import Finding
+from autolaunch.host.health import Finding, Level
 from autolaunch.planning.inputs import Inputs
 
 SHM = "/dev/shm"
@@ -22,7 +23,7 @@ _P2P_READ = 0  # nvidia-ml-py defines its constant as a tuple
 
 
 def shared_memory(ranks: int) -> Iterator[Finding]:
-    """Never a fault: what NCCL takes depends on its version and on the paths between the cards."""
+    """This is never a fault, since what NCCL needs depends on its version and the topology."""
     if ranks < 2:
         return
     free_bytes = shutil.disk_usage(SHM).free if os.path.isdir(SHM) else 0
@@ -30,8 +31,8 @@ def shared_memory(ranks: int) -> Iterator[Finding]:
     if free_bytes >= _ENOUGH_SHM_BYTES:
         yield Finding("ok", fact)
     else:
-        fix = "Enlarge it: --shm-size 16g or --ipc=host; in a pod, an emptyDir in memory."
-        yield Finding("warning", f"{fact}, which is little for {ranks} ranks", fix, "shm")
+        fix = "Use --shm-size 16g or --ipc=host. In a pod, mount an emptyDir with medium: Memory."
+        yield Finding("warning", f"{fact}, which may be too little for {ranks} ranks", fix, "shm")
 
 
 def interface(inputs: Inputs) -> Iterator[Finding]:
@@ -40,21 +41,14 @@ def interface(inputs: Inputs) -> Iterator[Finding]:
     if workload.on_cpu or (ranks.gpus < 2 and not ranks.several_nodes):
         return
     up = _interfaces()
-    fix = f"Name one of those that are up: {', '.join(up) or 'there is none'}."
+    fix = f"Set it to an interface that is up: {', '.join(up) or 'there is none'}."
     if wanted := env.get("NCCL_SOCKET_IFNAME"):
         if chosen := _chosen_by_nccl(wanted, up):
             yield Finding("ok", f"NCCL_SOCKET_IFNAME selects {', '.join(chosen)}")
         else:
-            certain = (
-                inputs.workload.python
-                and inputs.placement.cards
-                and inputs.workload.command.transparent
-                and not ranks.remote
-            )
-            message = f"NCCL_SOCKET_IFNAME={wanted} matches no interface"
-            yield Finding(
-                "fault" if certain and workload.flags.tp > 1 else "warning", message, fix, "nccl"
-            )
+            uses_nccl = workload.python and inputs.placement.cards and workload.flags.tp > 1
+            level: Level = "fault" if uses_nccl and cuda.runs_here(workload) else "warning"
+            yield Finding(level, f"NCCL_SOCKET_IFNAME={wanted} matches no interface", fix, "nccl")
     elif ranks.several_nodes:
         real = [name for name in up if not name.startswith(_VIRTUAL)]
         if len(real) > 1:
@@ -69,11 +63,9 @@ def interface(inputs: Inputs) -> Iterator[Finding]:
 def topology(cards: Sequence[Gpu]) -> Iterator[Finding]:
     cards = [card for card in cards if not card.error]
     if len(names := dict.fromkeys(card.name for card in cards)) > 1:
-        yield Finding(
-            "warning",
-            f"the cards are unequal ({', '.join(names)}): the smallest limits the KV cache",
-            "Choose equal cards by UUID, or by number with CUDA_DEVICE_ORDER=PCI_BUS_ID.",
-        )
+        message = f"the GPUs differ ({', '.join(names)}), and the smallest limits the KV cache"
+        fix = "Choose identical GPUs by UUID, or by number with CUDA_DEVICE_ORDER=PCI_BUS_ID."
+        yield Finding("warning", message, fix)
     indices = sorted({card.index for card in cards if card.vendor == "nvidia"})
     if len(indices) < 2:
         return
@@ -92,7 +84,7 @@ def topology(cards: Sequence[Gpu]) -> Iterator[Finding]:
                 "warning",
                 f"GPUs {a} and {b}{sockets} have no peer-to-peer access{others}, so their "
                 "traffic crosses host memory",
-                "Choose close cards (nvidia-smi topo -m), or prefer pipeline to tensor "
+                "Choose GPUs that are close in `nvidia-smi topo -m`, or use pipeline "
                 "parallelism. If the start hangs, set NCCL_P2P_DISABLE=1.",
                 "nccl",
             )
@@ -111,7 +103,7 @@ def _interfaces() -> list[str]:
 
 
 def _chosen_by_nccl(wanted: str, names: Sequence[str]) -> list[str]:
-    """A list of prefixes. A leading ^ excludes them, and then = asks for whole names."""
+    """The value lists prefixes. A leading ^ excludes them, and = after that means whole names."""
     excludes, wanted = wanted.startswith("^"), wanted.removeprefix("^")
     exact, wanted = wanted.startswith("="), wanted.removeprefix("=")
     listed = tuple(filter(None, (word.partition(":")[0] for word in wanted.split(","))))

@@ -1,4 +1,4 @@
-"""Whether a weight file is whole: by its header, or by the checksum that came with it."""
+"""Checks that a weight file is complete, from its header or from its recorded checksum."""
 
 import contextlib
 import hashlib
@@ -11,7 +11,7 @@ from pathlib import Path
 from autolaunch.core import blocking
 from autolaunch.core.units import MIB
 
-_LARGEST_HEADER_BYTES = 100_000_000  # the safetensors library's own limit
+_MAX_HEADER_BYTES = 100_000_000  # the safetensors library's own limit
 _NUMBERED = re.compile(r"(.+-)(\d{5})(-of-(\d{5})\.(?:safetensors|gguf|bin))")
 _DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 _CHUNK_BYTES = 16 * MIB
@@ -19,7 +19,7 @@ _STALL_S = 30
 
 
 def with_siblings(files: Sequence[Path]) -> list[Path]:
-    """A name such as model-00001-of-00003 tells of the others, even without an index."""
+    """Adds the other shards that a name such as model-00001-of-00003 implies."""
     if not (files and (match := _NUMBERED.fullmatch(files[0].name))):
         return list(files)
     total = int(match[4])
@@ -30,7 +30,7 @@ def with_siblings(files: Sequence[Path]) -> list[Path]:
 
 
 def damage(path: Path) -> str | None:
-    """Words that follow the file's name. Raises OSError."""
+    """Describes the damage in words that follow the file's name, or returns None."""
     with path.open("rb") as file:
         size_bytes, start = os.fstat(file.fileno()).st_size, file.read(24)
         if not start:
@@ -38,12 +38,12 @@ def damage(path: Path) -> str | None:
         if start.startswith(b"version https://git-lfs"):
             return "is a Git LFS pointer, not the weights"
         if path.suffix == ".gguf":
-            return None if start.startswith(b"GGUF") else "is no GGUF file"
+            return None if start.startswith(b"GGUF") else "is not a GGUF file"
         if path.suffix != ".safetensors":
             return None
         header_bytes = int.from_bytes(start[:8], "little")
-        if header_bytes > _LARGEST_HEADER_BYTES:
-            return "is no safetensors file"
+        if header_bytes > _MAX_HEADER_BYTES:
+            return "is not a safetensors file"
         if 8 + header_bytes > size_bytes:
             return f"is truncated within its header, at {size_bytes:,} bytes"
         file.seek(8)
@@ -59,24 +59,23 @@ def damage(path: Path) -> str | None:
 
 
 def matches_download(path: Path) -> bool | None:
-    """None where no checksum was kept. However long it takes, a read that stalls raises."""
+    """Returns None if no checksum was recorded. It raises TimeoutError if a read stalls."""
     expected = blocking.within(_STALL_S, lambda: _recorded_digest(path))
     if expected is None:
         return None
-    # Unbuffered: closing a buffered file would wait for the read that is stuck.
+    # The file is unbuffered, because closing a buffered one would wait for a stuck read.
     with blocking.within(_STALL_S, lambda: path.open("rb", buffering=0)) as file:
         size_bytes = blocking.within(_STALL_S, lambda: os.fstat(file.fileno()).st_size)
         # The hub names a large file by its SHA-256, and a small one as Git does.
-        digest = (
-            hashlib.sha256() if len(expected) == 64 else hashlib.sha1(b"blob %d\0" % size_bytes)
-        )
+        git_header = b"blob %d\0" % size_bytes
+        digest = hashlib.sha256() if len(expected) == 64 else hashlib.sha1(git_header)
         while chunk := blocking.within(_STALL_S, lambda: file.read(_CHUNK_BYTES)):
             digest.update(chunk)
     return digest.hexdigest() == expected
 
 
 def _recorded_digest(path: Path) -> str | None:
-    """The name of its blob in the hub's cache, or the note that `hf download --local-dir` left."""
+    """Reads the checksum from the blob's name, or from what `hf download --local-dir` wrote."""
     with contextlib.suppress(OSError):
         blob = path.readlink()
         if blob.parent.name == "blobs" and _DIGEST.fullmatch(blob.name):

@@ -1,4 +1,4 @@
-"""An examination as lines for a terminal, and as JSON. Neither holds a secret."""
+"""Formats the results of `doctor` for a terminal and as JSON, with secrets masked."""
 
 import dataclasses
 import textwrap
@@ -11,7 +11,7 @@ from autolaunch.core.units import GIB, size
 from autolaunch.doctor.cuda import dotted
 from autolaunch.doctor.examination import Examination
 from autolaunch.engines import command_text
-from autolaunch.host import namespaces
+from autolaunch.host.namespaces import gpu_holder_name
 
 _COLUMNS = 80
 _NAME_COLUMNS = 44
@@ -19,15 +19,14 @@ _MARGIN = 20
 
 
 def lines(exam: Examination) -> Iterator[str]:
-    known = secrets(exam)
     if exam.cards:
-        yield from (text.mask(line, known) for line in _table(exam))
+        yield from (text.mask(line, exam.secrets) for line in _table(exam))
         yield ""
     for one in exam.findings:
         level = "FAULT" if one.level == "fault" else one.level
-        yield from _wrapped(f"{level:<8} {one.check}", text.mask(one.message, known))
+        yield from _wrapped(f"{level:<8} {one.check}", one.message)
         if one.fix:
-            yield from _wrapped("", f"Fix: {text.mask(one.fix, known)}")
+            yield from _wrapped("", f"Fix: {one.fix}")
     levels = [one.level for one in exam.findings]
     yield ""
     yield f"{_counted(levels, 'fault')}, {_counted(levels, 'warning')}".capitalize() + "."
@@ -43,28 +42,21 @@ def as_json(exam: Examination) -> Any:
         "versions": exam.versions(),
         "command": command_text.masked(exam.argv),
     }
-    return command_text.scrubbed(document, secrets(exam))
-
-
-def secrets(exam: Examination) -> list[str]:
-    return [*exam.secrets, *command_text.secrets_in_variables(exam.env)]
+    return command_text.scrubbed(document, exam.secrets)
 
 
 def _card(card: Gpu, exam: Examination) -> dict[str, Any]:
+    held = card.holders
     return {
         **dataclasses.asdict(card),
         "selected": _is_selected(card, exam),
         "slices": [_card(one, exam) for one in card.slices],
-        "holders": [
-            {"pid": pid, "name": namespaces.gpu_holder_name(pid), "bytes": n}
-            for pid, n in card.holders
-        ],
+        "holders": [{"pid": pid, "name": gpu_holder_name(pid), "bytes": n} for pid, n in held],
     }
 
 
 def _table(exam: Examination) -> Iterator[str]:
-    rows = [(str(card.index), card) for card in exam.cards]
-    rows = [row for at, card in rows for row in ((at, card), *(("", s) for s in card.slices))]
+    rows = [(str(c.index) if one is c else "", one) for c in exam.cards for one in (c, *c.slices)]
     width = min(max(len(card.name) for _, card in rows), _NAME_COLUMNS)
     yield f"GPU   {'Name':<{width}}  {'Arch':<7} {'Total GiB':>9} {'Free GiB':>9}"
     for number, card in rows:
@@ -82,7 +74,7 @@ def _table(exam: Examination) -> Iterator[str]:
             yield "        shares the host's memory"
         for pid, held_bytes in () if card.slices else card.holders:
             held = size(held_bytes) if held_bytes else "an unknown amount"
-            name = namespaces.gpu_holder_name(pid) or "not visible from here"
+            name = gpu_holder_name(pid) or "not visible from here"
             yield f"        pid {pid} ({name}) holds {held}"
     notes = [f"* {'used by this command' if exam.inputs else 'visible'}"] if exam.used else []
     first = exam.cards[0]
@@ -102,7 +94,7 @@ def _wrapped(label: str, words: str) -> list[str]:
         _COLUMNS,
         initial_indent=label.ljust(_MARGIN),
         subsequent_indent=" " * _MARGIN,
-        break_long_words=False,  # a path must survive being copied
+        break_long_words=False,  # a path that is split cannot be copied
         break_on_hyphens=False,
     )
 

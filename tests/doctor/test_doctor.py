@@ -355,7 +355,7 @@ def test_what_the_engine_will_download_never_blocks(machine, tmp_path):
     huge = replace(inputs.workload.model, weights_bytes=10**9 * GIB)
     inputs = replace(inputs, workload=replace(inputs.workload, model=huge))
     assert summary(checks.quick(inputs)) == [("warning", "disk")]
-    assert [one.level for one in model.download_space(inputs, "fault")] == ["fault"]
+    assert [one.level for one in model.download_space(inputs.workload, "fault")] == ["fault"]
 
 
 def test_flipped_byte_shows_only_in_the_checksum(machine, tmp_path):
