@@ -5,20 +5,22 @@ import json
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-def in_background(work: Callable[[], T]) -> concurrent.futures.Future[T]:
+def in_background(work: Callable[[], T], then: Callable[[], None] = lambda: None) -> Future[T]:
     """Runs the work in a daemon thread, which cannot delay our exit as an executor's would."""
-    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+    future: Future[T] = Future()
 
     def run() -> None:
         try:
             future.set_result(work())
         except Exception as error:
             future.set_exception(error)
+        then()
 
     threading.Thread(target=run, daemon=True).start()
     return future

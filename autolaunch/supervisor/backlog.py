@@ -1,7 +1,7 @@
-"""A serving engine's output, held until there is time to read it.
+"""Holds a serving engine's output until there is time to scan it.
 
-Output can be passed on a hundred times as quickly as it can be read. In a flood, only what can
-tell the cause of a death is kept: each stream's latest text, and the text around every traceback.
+Output can be relayed a hundred times faster than it is scanned. In a flood, this keeps only what
+can explain a crash: the latest text of each stream, and the text around every traceback.
 """
 
 import collections
@@ -17,22 +17,22 @@ class Backlog:
     def __init__(self) -> None:
         self._held: dict[int, collections.deque[tuple[int, int, bytes]]] = {}
         self._held_bytes: collections.Counter[int] = collections.Counter()
-        self._owed_bytes: collections.Counter[int] = collections.Counter()
+        self._due_bytes: collections.Counter[int] = collections.Counter()
         self._numbers = itertools.count()
 
     def add(self, stream: int, lines: bytes) -> bool:
-        """Whether it must be taken now, or something that matters may be pushed out."""
+        """Returns whether to scan now, before the text around a traceback is dropped."""
         held = self._held.setdefault(stream, collections.deque())
         while held and self._held_bytes[stream] - len(held[0][2]) >= _WINDOW_BYTES:
             self._held_bytes[stream] -= len(held.popleft()[2])
         held.append((next(self._numbers), stream, lines))
         self._held_bytes[stream] += len(lines)
-        owed_bytes = self._owed_bytes[stream]
-        self._owed_bytes[stream] = _WINDOW_BYTES if _TRACEBACK in lines else owed_bytes - len(lines)
-        return max(owed_bytes, self._owed_bytes[stream]) > 0
+        due_bytes = self._due_bytes[stream]
+        self._due_bytes[stream] = _WINDOW_BYTES if _TRACEBACK in lines else due_bytes - len(lines)
+        return max(due_bytes, self._due_bytes[stream]) > 0
 
     def take(self) -> list[tuple[int, bytes]]:
-        """Streams and their text, in the order of arrival."""
+        """Removes and returns each piece of text with its stream, in the order of arrival."""
         entries = sorted(itertools.chain(*self._held.values()))
         self._held.clear()
         self._held_bytes.clear()

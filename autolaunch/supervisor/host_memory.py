@@ -1,8 +1,7 @@
-"""Tells when our own processes are about to freeze a host whose memory the engine shares.
+"""Detects when the engine is about to freeze the host by using up its memory.
 
-A host thrashes its page cache for minutes before the kernel kills anyone. Stopping the engine is
-right only if the engine is what takes the memory, so the shortage has to last, and our processes
-have to account for most of what was lost.
+A host thrashes for minutes before the OOM killer acts. The engine is stopped only if it is to
+blame: the shortage must last, and its processes must account for most of the memory that was lost.
 """
 
 import collections
@@ -20,11 +19,11 @@ from autolaunch.supervisor.launch import Launch
 
 MEMINFO = Path("/proc/meminfo")
 ZFS_STATISTICS = Path("/proc/spl/kstat/zfs/arcstats")
-_LAST_SHARE, _LAST_BYTES = 0.02, 2 * GIB
-_LEAST_READINGS, _LEAST_S = 3, 2.0
+_LOW_SHARE, _LOW_BYTES = 0.02, 2 * GIB
+_MIN_READINGS, _MIN_DURATION_S = 3, 2.0
 _SAMPLE_EVERY_S, _HISTORY_S = 2.0, 30.0
 _OUR_SHARE_OF_LOSS = 0.5
-_LEAST_GROWTH_BYTES = 16 * MIB
+_MIN_GROWTH_BYTES = 16 * MIB
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,12 @@ class _Reading:
     time_s: float
     available_bytes: int
     our_bytes: int
-    """What our processes hold and the kernel cannot drop, so without mapped files."""
+    """Our processes hold this much memory, without mapped files, which the kernel can drop."""
     process_bytes: int | None
-    """The same for every process of the host."""
+    """This is the same figure for all processes of the host."""
 
 
 class HostMemory:
-    """Follows one launch."""
-
     def __init__(self, launch: Launch, warn: Callable[[str], None]) -> None:
         self.launch, self._warn = launch, warn
         self._history: collections.deque[_Reading] = collections.deque()
@@ -49,38 +46,38 @@ class HostMemory:
     def check(self) -> Failure | None:
         now, history = self.launch.control.now(), self._history
         total, available = memory.total_and_available()
-        least = min(_LAST_SHARE * total, _LAST_BYTES)
-        if available <= least and total == memory.of_whole_host()[0]:
+        low = min(_LOW_SHARE * total, _LOW_BYTES)
+        if available <= low and total == memory.of_whole_host()[0]:
             available += _zfs_cache_bytes()
-        self._short_readings = self._short_readings + 1 if available <= least else 0
+        self._short_readings = self._short_readings + 1 if available <= low else 0
         if self._short_readings == 1:
             self._short_since_s = now
         if self._short_readings or not history or now >= history[-1].time_s + _SAMPLE_EVERY_S:
             history.append(_Reading(now, available, self._our_bytes(), _process_bytes()))
         while history[0].time_s < now - _HISTORY_S:
             history.popleft()
-        if self._short_readings < _LEAST_READINGS or now < self._short_since_s + _LEAST_S:
+        if self._short_readings < _MIN_READINGS or now < self._short_since_s + _MIN_DURATION_S:
             return None
-        left = f"only {size(available)} of {size(total)} of memory"
+        left = f"only {size(available)} of {size(total)} of host memory"
         if taken := self._taken_by_us_bytes():
-            line = f"{left} was left to the host, after the engine had taken {size(taken)} more"
+            line = f"{left} was left, after the engine had grown by {size(taken)}"
             return Failure("host_oom", (line,), self.launch.scanner.launch.phase)
         if not self._warned:
             self._warned = True
-            self._warn(f"{left} is left to the host. The engine did not cause that, and runs on")
+            self._warn(f"{left} is left. The engine did not cause that, so it keeps running")
         return None
 
     def _taken_by_us_bytes(self) -> int:
-        """Returns what we took since memory was last ample, or 0 if others took more."""
+        """Returns what we took since the most memory was free, or 0 if others took more."""
         before = max(reversed(self._history), key=lambda reading: reading.available_bytes)
         last = self._history[-1]
         lost = before.available_bytes - last.available_bytes
         taken = last.our_bytes - before.our_bytes
         starting_on_gpu = not (self.launch.workload.on_cpu or self.launch.attempt.verified)
         if starting_on_gpu and before.process_bytes and last.process_bytes:
-            # A GPU's allocations are in no process's size. They are the loss that is left over.
+            # GPU allocations count toward no process, so the unexplained loss is taken to be ours.
             taken += max(0, lost - (last.process_bytes - before.process_bytes))
-        return taken if taken >= max(_OUR_SHARE_OF_LOSS * lost, _LEAST_GROWTH_BYTES) else 0
+        return taken if taken >= max(_OUR_SHARE_OF_LOSS * lost, _MIN_GROWTH_BYTES) else 0
 
     def _our_bytes(self) -> int:
         total = 0

@@ -1,8 +1,8 @@
-"""Finds a server that listens elsewhere than its command line suggests.
+"""Finds a server that listens at another address than its command line suggests.
 
-A preset, a file of settings or a new default can move it. An engine also listens for its own ranks,
-and a stray connection can break their rendezvous. So a socket is taken for the server only if the
-log has announced HTTP on it, or if the engine's profile says that it listens for nothing else.
+A preset, a config file or a new default can move it. An engine also listens for its own ranks, and
+a stray connection can break their rendezvous. So a socket counts as the server only if the log has
+announced HTTP on it, or if the engine's profile says that it listens for nothing else.
 """
 
 from collections.abc import Sequence
@@ -16,10 +16,7 @@ from autolaunch.supervisor.launch import Launch
 
 
 def server(launch: Launch, in_any_process: bool) -> Endpoint | None:
-    """A router's workers announce their ports before the router opens its own.
-
-    The engine's other processes are therefore looked at only when nothing else is left to try.
-    """
+    """`in_any_process` is a last resort: a router's workers announce their ports before it does."""
     if launch.workload.profile.data.get("listens_only_for_http"):
         found = _endpoints(launch, launch.engine_processes(with_children=True), unix=True)
     elif announced := launch.scanner.launch.announced:
@@ -31,7 +28,7 @@ def server(launch: Launch, in_any_process: bool) -> Endpoint | None:
 
 
 def unannounced(launch: Launch) -> Endpoint | None:
-    """A port that may be the server's. Nothing may be sent to it, since it may also not be."""
+    """Returns a port that may be the server's. It may be a rank's, so send nothing to it."""
     guessed = launch.workload.flags.port is None and launch.workload.flags.socket is None
     if not guessed or launch.scanner.launch.phase not in (None, "http", "serving"):
         return None
@@ -42,16 +39,12 @@ def _endpoints(
     launch: Launch, processes: Sequence[psutil.Process], unix: bool = False
 ) -> list[Endpoint]:
     assumed, announced = launch.endpoint, launch.scanner.launch.announced
-    return [
-        replace(assumed, socket_path=address)
-        if isinstance(address, str)
-        else replace(
-            assumed,
-            host=address[0],
-            port=address[1],
-            socket_path=None,
-            tls=announced.get(address[1], assumed.tls),
-        )
-        for process in processes
-        for address in ports.held_by(process, unix)
-    ]
+    found = []
+    for address in (one for process in processes for one in ports.held_by(process, unix)):
+        if isinstance(address, str):
+            found.append(replace(assumed, socket_path=address))
+        else:
+            host, port = address
+            tls = announced.get(port, assumed.tls)
+            found.append(replace(assumed, host=host, port=port, socket_path=None, tls=tls))
+    return found

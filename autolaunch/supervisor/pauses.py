@@ -1,4 +1,4 @@
-"""Knows an engine that was paused, put to sleep or told to release its memory.
+"""Detects an engine that was paused, put to sleep or told to release its memory.
 
 Training loops do this between steps. Such an engine answers no request, some releases crash on
 one, and a restart would lose the weights that training has updated. The routes and flags are under
@@ -14,7 +14,7 @@ _STATE_TIMEOUT_S, _HEARTBEAT_TIMEOUT_S = 5, 20
 
 
 class Pauses:
-    """Each method that asks the engine blocks."""
+    """The methods that send a request block, so they are called in a background thread."""
 
     def __init__(self, launch: Launch, endpoint: Endpoint) -> None:
         self._launch, self._endpoint = launch, endpoint
@@ -23,10 +23,10 @@ class Pauses:
         self._state_timeout_s = min(_STATE_TIMEOUT_S, stall_s)
         self._heartbeat_timeout_s = min(_HEARTBEAT_TIMEOUT_S, stall_s)
         self._absent: set[str] = set()
-        self._tells_state: set[str] = set()
+        self._state_routes: set[str] = set()
         self._holds_before = launch.scanner.launch.holds
         self.paused: bool | None = None
-        """What the engine last said, or None where that leaves a pause possible."""
+        """This is the engine's last answer. It is None if that answer did not rule out a pause."""
 
     @property
     def can_release_memory(self) -> bool:
@@ -40,23 +40,23 @@ class Pauses:
 
     @property
     def harmless_health(self) -> str | None:
-        """The route to ask instead of one that generates, which may crash the engine."""
+        """Returns a health route that generates no token, if generating might crash the engine."""
         has_own_port = not self._launch.workload.flags.node_rank
         return self._routes.get("health") if self.can_release_memory and has_own_port else None
 
     def forbids_requests(self, sleep_is_counted: bool) -> bool:
-        """Whether a request of ours could meet a pause and do harm, so that a heartbeat is sent."""
-        return bool(self._tells_state) or (self.can_release_memory and not sleep_is_counted)
+        """Returns whether a test request could harm a paused engine. A heartbeat is safe."""
+        return bool(self._state_routes) or (self.can_release_memory and not sleep_is_counted)
 
     def ask(self) -> bool:
-        """Updates `paused`. Returns whether the engine has said just now that it is paused."""
-        said = self._ask_readiness() if "ready" in self._routes else self._ask_states()
-        if said is not None:
-            self.paused = said
-        return bool(said)
+        """Updates `paused`. Returns whether the engine has just reported that it is paused."""
+        answer = self._ask_readiness() if "ready" in self._routes else self._ask_states()
+        if answer is not None:
+            self.paused = answer
+        return bool(answer)
 
     def heartbeat(self, timeout_s: float) -> Answer:
-        """Asks what only the engine's core can answer, and what it answers during a pause too."""
+        """Sends a request that only the engine's core can answer, and that works during a pause."""
         answer = Answer(404)
         for path in self._routes.get("heartbeat", ()):
             if not (answer := self._get(path, timeout_s)).declined:
@@ -64,11 +64,11 @@ class Pauses:
         return answer
 
     def answered(self) -> None:
-        """A request has been answered, so whatever the log said of held requests is over."""
+        """Notes that a request succeeded, so earlier log lines about held requests are stale."""
         self._holds_before = self._launch.scanner.launch.holds
 
     def may_explain_silence(self) -> bool:
-        """The last question before a server that answers no request is called hung."""
+        """Returns whether a pause may be why requests get no answer. If not, it is a hang."""
         if self.ask():
             return True
         self._launch.catch_up()
@@ -83,7 +83,7 @@ class Pauses:
             if answer.timed_out:
                 return None
             if isinstance(state := answer.json.get(key), bool):
-                self._tells_state.add(path)
+                self._state_routes.add(path)
                 if state:
                     return True
             elif answer.ok:
@@ -103,7 +103,7 @@ class Pauses:
         return self._get(self._routes["healthy"], self._state_timeout_s).ok or None
 
     def _get(self, path: str, timeout_s: float) -> Answer:
-        """A route that the server lacks is asked once, which keeps its log free of 404s."""
+        """A missing route is tried only once, which keeps the server's log free of 404s."""
         if path in self._absent:
             return Answer(404)
         answer = client.call(self._endpoint, path, timeout_s=timeout_s)

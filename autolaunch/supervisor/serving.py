@@ -1,4 +1,4 @@
-"""Watches a ready server. Its log alone never ends it: clients' prompts are echoed there."""
+"""Watches a ready server. Its log alone never stops it, since clients' prompts appear there."""
 
 from autolaunch.core import events
 from autolaunch.core.failure import Failure
@@ -9,12 +9,12 @@ from autolaunch.supervisor.report import Report
 from autolaunch.supervisor.step import Step
 from autolaunch.supervisor.verify import Ready
 
-# Waking is most of an idle supervisor's CPU. An exit, a traceback or a signal ends a pause at once.
+# Waking up is most of an idle supervisor's CPU use. An exit, a traceback or a signal also wakes it.
 _PAUSE_S, _ALERT_PAUSE_S = 2.5, 1.0
 
 
 def watch(launch: Launch, ready: Ready, guards: Guards, report: Report) -> Failure | None:
-    """Until it fails, or None once a stop is requested."""
+    """Returns the server's failure, or None once a stop is requested."""
     control = launch.control
     launch.answered()
     watching = Step("watching for hangs", report.warn)
@@ -27,7 +27,8 @@ def watch(launch: Launch, ready: Ready, guards: Guards, report: Report) -> Failu
         if failure := guards.check(launch) or (liveness and watching.run(liveness.step)):
             return failure
         report.tell(events.Tick())
-        in_doubt = liveness and not watching.off and liveness.in_doubt
-        pause_s = _ALERT_PAUSE_S if launch.known.inputs.shares_host_memory or in_doubt else _PAUSE_S
+        is_suspect = liveness and not watching.off and liveness.may_be_failing
+        is_alert = launch.known.inputs.shares_host_memory or is_suspect
+        pause_s = _ALERT_PAUSE_S if is_alert else _PAUSE_S
         control.pause(min(pause_s, launch.options.stall_timeout / 20))
     return None

@@ -1,4 +1,4 @@
-"""Watches a launch until it is ready, has failed or hangs."""
+"""Watches an attempt until the server is ready, fails or hangs."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,13 +9,13 @@ from autolaunch.process.progress import Progress
 from autolaunch.supervisor.guards import Guards
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.step import Step
-from autolaunch.supervisor.verify import Ready, Verifier, unasked
+from autolaunch.supervisor.verify import Ready, Verifier, assume_ready
 
 _POLL_S, _FIRST_POLL_S = 0.25, 0.01
-# After an error that the engine may have caught, this much stillness shows that it did not.
+# After an error that the engine may have caught, a stall this long shows that it did not.
 _SUSPECT_STALL_S = 30
-# A follower rank logs nothing when its start-up is over. This much stillness stands in for that.
-_FOLLOWER_STILL_S = 10
+# A follower rank logs nothing when its start-up ends, so this much quiet counts as ready.
+_FOLLOWER_QUIET_S = 10
 _BEFORE_WEIGHTS_ARE_LOADED = (None, "config", "init", "weights")
 # A rank that has loaded its weights waits in one of these phases for the slowest node.
 _WAITING_FOR_WEIGHTS = ("weights", "profile", "kv_alloc")
@@ -24,7 +24,7 @@ _WAITING_FOR_WEIGHTS = ("weights", "profile", "kv_alloc")
 def watch(
     launch: Launch, guards: Guards, on_progress: Callable[[str | None], None]
 ) -> Ready | Failure | None:
-    """None if a stop was requested first."""
+    """Returns None if a stop is requested first."""
     return _Watch(launch, guards, on_progress).run()
 
 
@@ -38,12 +38,12 @@ class _Watch:
         self._watching = Step("watching the start-up for hangs", guards.warn)
         self._verifier = self._verifying.run(lambda: Verifier(launch))
         self._phase: str | None = None
-        self._phase_began = self._moved = launch.control.now()
-        self._progress = Progress(self._timeout_s, self._moved)
+        self._phase_began = self._progressed_at = launch.control.now()
+        self._progress = Progress(self._timeout_s, self._progressed_at)
         self._check: Future[Ready | Failure | None] | None = None
-        self._last_look: Future[Ready | bool] | None = None
+        self._final_check: Future[Ready | bool] | None = None
         self._next_check = self._next_sample = 0.0
-        self._said_waiting = False
+        self._warned_of_wait = False
 
     def run(self) -> Ready | Failure | None:
         launch, control = self._launch, self._launch.control
@@ -66,20 +66,19 @@ class _Watch:
         result = self._verifying.run(lambda: self._ask_verifier(now))
         if not self._verifying.off:
             return result
-        # Nothing can be asked any more, so the log decides; or time, where the log is hidden.
+        # The verifier has a bug, so the log decides. If the log shows no phase, the timeout does.
         hidden = self._phase is None and now > self._phase_began + self._timeout_s
         up = self._phase in ("http", "serving") or hidden
-        return unasked(self._launch, "log") if up else None
+        return assume_ready(self._launch, "log") if up else None
 
     def _ask_verifier(self, now: float) -> Ready | Failure | None:
         if self._check and self._check.done():
-            # The port opens just after the ready line, so a new phase is asked more often.
+            # The port opens just after the ready line, so checks are frequent early in a phase.
             self._next_check = now + min(_FIRST_POLL_S + (now - self._phase_began) / 2, _POLL_S)
             check, self._check = self._check, None
             return check.result()
         if self._verifier and self._check is None and now >= self._next_check:
-            self._check = blocking.in_background(self._verifier)
-            self._check.add_done_callback(lambda _: self._launch.control.wake())
+            self._check = blocking.in_background(self._verifier, then=self._launch.control.wake)
         return None
 
     def _sample(self, now: float) -> Ready | Failure | None:
@@ -89,25 +88,25 @@ class _Watch:
         result = self._watching.run(lambda: self._judge_progress(now))
         if not self._watching.off:
             return result
-        self._on_progress(self._phase)  # or the service manager's time-out would end the start
+        self._on_progress(self._phase)  # keeps systemd from timing the start out
         overdue = now > self._phase_began + self._timeout_s
-        return unasked(self._launch, "nothing") if self._has_no_port and overdue else None
+        return assume_ready(self._launch, "nothing") if self._has_no_port and overdue else None
 
     def _judge_progress(self, now: float) -> Ready | Failure | None:
         launch, progress = self._launch, self._progress
         launch.find_engine()
         progress.sample(now, launch.scanner.progress, launch.tree.processes())
         if self._has_no_port and self._follower_is_up(now):
-            return unasked(launch, "nothing")
+            return assume_ready(launch, "nothing")
         if progress.still_s(now) == 0:
-            self._moved, self._last_look = now, None
+            self._progressed_at, self._final_check = now, None
         if self._may_be_silent():
-            self._say_if_waiting_long(now)
+            self._warn_if_waiting_long(now)
             self._on_progress(self._phase)
             if not self._has_no_port:
                 progress.excuse(now)
             return None
-        if self._moved == now:
+        if self._progressed_at == now:
             self._on_progress(self._phase)
         if progress.stalled(now, _SUSPECT_STALL_S if launch.scanner.suspect else None):
             return self._judge_stall(now)
@@ -119,21 +118,21 @@ class _Watch:
 
     def _follower_is_up(self, now: float) -> bool:
         if self._phase in ("config", "init") and self._others_may_be_working():
-            return False  # it waits for its head
+            return False  # it is waiting for the head node
         if self._phase in _BEFORE_WEIGHTS_ARE_LOADED:
             # Its log level may hide every later line.
             return self._progress.stalled(now)
-        # One that logs each step of its work is never still.
+        # A follower that logs every step of its work is never quiet.
         overdue = now > self._phase_began + self._timeout_s
-        return self._progress.stalled(now, _FOLLOWER_STILL_S) or overdue
+        return self._progress.stalled(now, _FOLLOWER_QUIET_S) or overdue
 
     def _may_be_silent(self) -> bool:
-        """Whether the engine may be waiting for others, or for a request of ours."""
+        """Returns whether the engine may be waiting for other ranks, or for our test request."""
         workload = self._launch.workload
         if self._verifier is None or self._verifying.off or self._verifier.loading:
             return True
         if self._has_no_port or workload.flags.node_rank:
-            return True  # the head drives a follower, and it is the head that can be seen to hang
+            return True  # a follower waits for the head node, which is where a hang shows
         is_waiting = workload.ranks.several_nodes and self._phase in _WAITING_FOR_WEIGHTS
         return is_waiting or self._others_may_be_working()
 
@@ -143,23 +142,24 @@ class _Watch:
             return self._phase in (None, "config", "init")
         return self._phase == "weights" and self._launch.known.inputs.placement.has_ranks_elsewhere
 
-    def _say_if_waiting_long(self, now: float) -> None:
+    def _warn_if_waiting_long(self, now: float) -> None:
         several_nodes = self._launch.workload.ranks.several_nodes
-        if several_nodes and now > self._moved + self._timeout_s and not self._said_waiting:
-            self._said_waiting = True
+        stalled_s = now - self._progressed_at
+        if several_nodes and stalled_s > self._timeout_s and not self._warned_of_wait:
+            self._warned_of_wait = True
             self._guards.warn(
-                f"the engine has made no progress for {now - self._moved:.0f} s. "
+                f"the engine has made no progress for {stalled_s:.0f} s. "
                 "It may be waiting for another node, and is left running"
             )
 
     def _judge_stall(self, now: float) -> Ready | Failure | None:
-        if self._last_look is None:
+        if self._final_check is None:
             assert self._verifier
-            self._last_look = blocking.in_background(self._verifier.last_look)
-            self._last_look.add_done_callback(lambda _: self._launch.control.wake())
-        if not self._last_look.done():
+            wake = self._launch.control.wake
+            self._final_check = blocking.in_background(self._verifier.last_look, then=wake)
+        if not self._final_check.done():
             return None
-        found, self._last_look = self._last_look.result(), None
+        found, self._final_check = self._final_check.result(), None
         if isinstance(found, Ready):
             return found
         if found:

@@ -1,4 +1,4 @@
-"""The strongest check that a server allows, from an open port up to the load that could kill it."""
+"""Verifies a new server with the strongest check that it allows, from an open port to a load."""
 
 import time
 from dataclasses import dataclass, replace
@@ -15,10 +15,10 @@ LOAD_TIMEOUT_S = 180
 _TRIES = 3
 _LOG_DELAY_S = 0.5
 _UNVERIFIED = {
-    "health": "only its health endpoint was asked",
+    "health": "only its health endpoint was checked",
     "port": "only its open port was checked",
     "log": "only its log was read",
-    "nothing": "it has no port to ask",
+    "nothing": "it has no port to check",
 }
 
 
@@ -27,7 +27,7 @@ class Ready:
     prober: Prober
     description: Description
     check: str
-    """`full`, `prefill` or `request`; or the weaker `health`, `port`, `log` or `nothing`."""
+    """This is `full`, `prefill` or `request`, or one of the weaker checks in _UNVERIFIED."""
     context: int | None = None
     warning: str | None = None
 
@@ -36,41 +36,41 @@ class Ready:
         return _UNVERIFIED.get(self.check)
 
 
-def unasked(launch: Launch, check: str, warning: str | None = None) -> Ready:
-    """A server that is taken as ready although nothing was sent to it."""
+def assume_ready(launch: Launch, check: str, warning: str | None = None) -> Ready:
+    """Treats the server as ready without sending it any request."""
     context = launch.known.inputs.memory.served_context(None, launch.measured())
     return Ready(Prober(launch.endpoint, {}), Description(), check, context, warning)
 
 
 class Verifier:
-    """Each call blocks, so it runs beside the supervisor, which goes on watching the output."""
+    """Its calls block, so they run in a background thread while the supervisor reads the log."""
 
     def __init__(self, launch: Launch) -> None:
         self._launch, self._assumed = launch, launch.endpoint
-        self._aim()
-        on_default = "request" if launch.workload.on_cpu else "prefill"
-        mode = launch.options.probe or ("health" if self._pauses.harmless_health else on_default)
+        self._use_endpoint()
+        default = "request" if launch.workload.on_cpu else "prefill"
+        mode = launch.options.probe or ("health" if self._pauses.harmless_health else default)
         self._mode = "request" if launch.plan.is_last_resort and mode != "health" else mode
         self._errors = 0
         self.loading = False
 
     def __call__(self) -> Ready | Failure | None:
-        """None while the server is not up yet."""
-        launch = self._launch
+        """Returns None if the server is not up yet."""
+        launch, phase = self._launch, self._launch.scanner.launch.phase
         if launch.endpoint.interface == "nothing":
-            return unasked(launch, "nothing") if self._logged_start else None
+            return assume_ready(launch, "nothing") if phase in ("http", "serving") else None
         ours, others = launch.listeners()
         if not ours:
-            self._follow(in_any_process=False)
+            self._find_moved_server(in_any_process=False)
             return None
         if not others:
-            return self._with_move_told(self._ask())
+            return self._with_address_warning(self._send_checks())
         if not launch.may_share_port:
             return Failure("port_in_use", (ports.describe(launch.endpoint, others),))
         return self._on_shared_port(others) if launch.scanner.launch.phase == "serving" else None
 
     def last_look(self) -> Ready | bool:
-        """Before silence is called a hang. True means that the server was found elsewhere."""
+        """Runs before a stall counts as a hang. True means that the server listens elsewhere."""
         launch = self._launch
         ours, others = launch.listeners()
         if ours and others:
@@ -78,37 +78,33 @@ class Verifier:
             return self._on_shared_port(others) if hidden else False
         if ours:
             return launch.endpoint.interface != "port" and self._pauses.ask() and self._paused()
-        if self._follow(in_any_process=True):
+        if self._find_moved_server(in_any_process=True):
             return True
         if endpoint := locate.unannounced(launch):
             warning = (
                 f"nothing listens at {self._assumed.url}, but the engine holds port "
                 f"{endpoint.port}. Set {launch.workload.label('port')} to have it verified"
             )
-            return unasked(launch, "port", warning)
+            return assume_ready(launch, "port", warning)
         return False
 
-    @property
-    def _logged_start(self) -> bool:
-        return self._launch.scanner.launch.phase in ("http", "serving")
-
-    def _aim(self) -> None:
+    def _use_endpoint(self) -> None:
         launch = self._launch
         self._pauses = Pauses(launch, launch.endpoint)
         routes = launch.workload.profile.data["probes"]
         health = self._pauses.harmless_health or routes["health"]
         self._prober = Prober(launch.endpoint, {**routes, "health": health})
 
-    def _follow(self, in_any_process: bool) -> bool:
-        """Returns whether the server was found at another address, which then becomes ours."""
+    def _find_moved_server(self, in_any_process: bool) -> bool:
+        """Returns whether the server was found at another address, and switches to it."""
         found = locate.server(self._launch, in_any_process)
         if found is None or found.url == self._launch.endpoint.url or self._launch.listeners()[0]:
             return False
         self._launch.endpoint = found
-        self._aim()
+        self._use_endpoint()
         return True
 
-    def _with_move_told(self, result: Ready | Failure | None) -> Ready | Failure | None:
+    def _with_address_warning(self, result: Ready | Failure | None) -> Ready | Failure | None:
         url = self._launch.endpoint.url
         if not isinstance(result, Ready) or url == self._assumed.url:
             return result
@@ -117,21 +113,23 @@ class Verifier:
 
     def _on_shared_port(self, others: set[int | None]) -> Ready:
         held = ports.describe(self._launch.endpoint, others)
-        return unasked(self._launch, "port", f"{held} as well, which could take our requests")
+        return assume_ready(
+            self._launch, "port", f"{held} as well, and might answer the test requests"
+        )
 
     def _paused(self) -> Ready:
-        ready = self._ready(self._prober.describe(), "health")
-        return replace(ready, warning="the engine is paused or asleep, so it was sent no request")
+        warning = "the engine is paused or asleep, so it was sent no test request"
+        return self._ready(self._prober.describe(), "health", warning)
 
-    def _ask(self) -> Ready | Failure | None:
+    def _send_checks(self) -> Ready | Failure | None:
         launch, endpoint = self._launch, self._launch.endpoint
         if endpoint.interface == "port":
-            return unasked(launch, "port")
+            return assume_ready(launch, "port")
         if self._pauses.harmless_health and launch.scanner.launch.phase == "http":
             return None  # that route answers before the engine's own warm-up is over
         health = self._prober.health()
         if health.tls_refused and self._failed_again():
-            return unasked(launch, "port")  # it wants a client certificate
+            return assume_ready(launch, "port")  # it wants a client certificate
         if not (health.ok or health.declined):
             return None
         description = self._prober.describe()
@@ -142,16 +140,11 @@ class Verifier:
             return self._paused()
         self._prober, answer = self._prober.request(launch.options.stall_timeout)
         if answer.declined:
-            warning = (
-                f"it answered {answer.status} to a test request, as rerankers and speech models do"
-            )
-            return replace(self._ready(description, "health"), warning=warning)
+            fact = f"it answered {answer.status} to a test request"
+            return self._ready(description, "health", f"{fact}, as rerankers and speech models do")
         if not answer.ok:
-            return (
-                _failed("a short request", answer)
-                if answer.status and self._failed_again()
-                else None
-            )
+            is_final = answer.status and self._failed_again()
+            return _failed("a short request", answer) if is_final else None
         ready = self._ready(description, "request")
         launch.answered()
         launch.record(context=ready.context, answered=True)
@@ -167,36 +160,33 @@ class Verifier:
         if full:
             tokens = max(tokens, context, int(measured.pool_tokens or 0))
         self.loading = True
-        answer = self._prober.load(
-            tokens, context, LOAD_TIMEOUT_S, full and launch.workload.model.multimodal
-        )
+        with_image = full and launch.workload.model.multimodal
+        answer = self._prober.load(tokens, context, LOAD_TIMEOUT_S, with_image)
         survived = not (answer.ok or answer.timed_out or answer.declined) and self._survived()
         self.loading = False
         if answer.ok:
             return replace(ready, check=self._mode)
-        if answer.timed_out or answer.declined or survived:
-            what = (
-                f"did not finish in {LOAD_TIMEOUT_S} s"
-                if answer.timed_out
-                else f"got {answer.status or answer.text}"
-            )
-            return replace(
-                ready, warning=f"the {self._mode} probe {what}, so long prompts are untested"
-            )
-        return _failed(f"the {self._mode} probe", answer)
+        probe = f"the {self._mode} probe"
+        if answer.timed_out:
+            outcome = f"did not finish in {LOAD_TIMEOUT_S} s"
+        elif answer.declined or survived:
+            outcome = f"got {answer.status or answer.text}"
+        else:
+            return _failed(probe, answer)
+        return replace(ready, warning=f"{probe} {outcome}, so long prompts are untested")
 
     def _survived(self) -> bool:
-        """Whether only that request failed: the log names no cause, and the server answers."""
+        """Returns whether only that request failed: no error is logged and the server works."""
         time.sleep(_LOG_DELAY_S)
         if self._launch.logged_cause():
             return False
         return self._pauses.ask() or self._prober.send("Hello", LOAD_TIMEOUT_S).ok
 
-    def _ready(self, description: Description, check: str) -> Ready:
+    def _ready(self, description: Description, check: str, warning: str | None = None) -> Ready:
         launch = self._launch
         launch.description = description
         context = launch.known.inputs.memory.served_context(description.context, launch.measured())
-        return Ready(self._prober, description, check, context)
+        return Ready(self._prober, description, check, context, warning)
 
     def _failed_again(self) -> bool:
         self._errors += 1
@@ -206,7 +196,5 @@ class Verifier:
 
 def _failed(what: str, answer: Answer) -> Failure:
     got = f"{answer.status}: {answer.text[:300]}" if answer.status else f"no answer ({answer.text})"
-    advice = (
-        "Read the engine's last lines. If it is not meant for this, --probe health sends nothing."
-    )
+    advice = "Read the engine's last lines. If it cannot serve such requests, use --probe health."
     return Failure("unknown", (f"{what} got {got}",), advice=advice)

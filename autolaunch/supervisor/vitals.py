@@ -1,4 +1,4 @@
-"""One reading of a serving engine: its health, and its counters of work."""
+"""Reads a serving engine's health, and its counters of work done."""
 
 import concurrent.futures
 import re
@@ -20,7 +20,7 @@ _SLOW_HEALTH_S = 3
 class Vitals:
     health: Answer
     counters: dict[str, float] = field(default_factory=dict)
-    """By their role in the profile's `metrics`. Empty where no work is counted."""
+    """The keys are those of the profile's `metrics`. It is empty if no work is counted."""
     headroom_bytes: int | None = None
     cpu_s: float = 0
     paused: bool = False
@@ -35,12 +35,11 @@ class Vitals:
 class Reader:
     def __init__(self, launch: Launch, prober: Prober, pauses: Pauses) -> None:
         self._launch, self._prober, self._pauses = launch, prober, pauses
-        # llama-server takes a look at its slots for work, which wakes it or keeps it awake.
+        # llama-server counts a request for its slots as work, which would keep it from sleeping.
         sleeps_when_idle = launch.workload.flags.sleeps_after_s > 0
         self._series = {} if sleeps_when_idle else launch.workload.profile.data.get("metrics", {})
 
     def __call__(self) -> Vitals:
-        """Blocks."""
         launch = self._launch
         if launch.may_share_port and launch.listeners()[1]:
             return Vitals(Answer(200), shared=True)
@@ -48,7 +47,7 @@ class Reader:
             return Vitals(Answer(200), paused=True)
         health = self._health()
         counters = self._counters() if self._series else {}
-        # Where it has not said that the pause is over, it may be too busy with new weights to say.
+        # An engine that is loading new weights may be too busy to report that it is still paused.
         still_paused = self._pauses.paused and (health.ok or not launch.scanner.doomed)
         return Vitals(
             health,
@@ -61,7 +60,7 @@ class Reader:
     def _health(self) -> Answer:
         health = blocking.in_background(self._prober.health)
         if not concurrent.futures.wait([health], _SLOW_HEALTH_S).done:
-            # A pause may have begun just now. Once this check has failed, SGLang no longer tells.
+            # A pause may have just begun. SGLang stops reporting it once this health check fails.
             self._pauses.ask()
         return health.result()
 
@@ -77,7 +76,7 @@ class Reader:
 
 
 def _total(page: str, names: list[str]) -> float | None:
-    """The sum of these Prometheus series. A name may go on into its labels: `name{.*a="b"`."""
+    """Sums these Prometheus series. A name may include labels, as in `name{.*a="b"`."""
     values = []
     for name in names:
         if name.startswith('"'):  # a key of a JSON page
