@@ -1,4 +1,4 @@
-"""Arguments in, exit code out. One module for each subcommand."""
+"""The command line. Each subcommand has a module, whose `main` returns the exit code."""
 
 import gc
 import importlib
@@ -16,7 +16,7 @@ def main() -> int:
     words = sys.argv[1:]
     name = words.pop(0) if words and words[0] in SUBCOMMANDS else "run"
     if name == "run":
-        # Before the slow imports: as PID 1, a signal without a handler is lost.
+        # This comes before the slow imports, because PID 1 loses a signal that has no handler.
         signals.hold_stop_signals()
 
     from autolaunch.cli.output import complain
@@ -24,7 +24,7 @@ def main() -> int:
     from autolaunch.core.failure import InputError
 
     try:
-        # Imports make no garbage, and looking for it costs a tenth of the start-up.
+        # Imports create no garbage, and collecting during them costs a tenth of the start-up time.
         gc.disable()
         subcommand = importlib.import_module(f"{__name__}.{name}")
         gc.freeze()
@@ -37,11 +37,11 @@ def main() -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the interpreter's own flush fails too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes stdout again at exit
         return 128 + signal.SIGPIPE
     except Exception as error:
         if os.environ.get("AUTOLAUNCH_TRACEBACK"):
             raise
-        complain(f"{type(error).__name__}: {error} (AUTOLAUNCH_TRACEBACK=1 shows where)")
+        complain(f"{type(error).__name__}: {error} (AUTOLAUNCH_TRACEBACK=1 prints the traceback)")
         return Exit.TRY_AGAIN
     return int(code)

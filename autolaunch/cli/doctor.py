@@ -39,6 +39,6 @@ def main(words: Sequence[str]) -> int:
         members = bundle.write(parsed.bundle, exam, location.folder(options.state_dir))
         output.complain(
             f"wrote {parsed.bundle}: {', '.join(members)}\n"
-            "keys and tokens are masked; paths and names are not, so read it before you post it"
+            "keys and tokens are masked, but paths and names are not: read it before you post it"
         )
     return Exit.OK if exam.ok else Exit.NO

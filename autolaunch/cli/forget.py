@@ -22,8 +22,8 @@ def main(words: Sequence[str]) -> int:
     if parsed.all == bool(command):
         arguments.error("give either --all or the engine's command")
     folder = location.folder(parser.value(parsed, "state_dir", str))
-    closed = privacy.unreadable(folder)
-    if folder in closed or folder / "settings" in closed:
+    unreadable = privacy.unreadable(folder)
+    if folder in unreadable or folder / "settings" in unreadable:
         raise UsageError(
             f"{folder} is private to another user: run `autolaunch forget` as its owner"
         )

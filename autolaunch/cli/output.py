@@ -1,4 +1,4 @@
-"""What the subcommands print."""
+"""Prints the output of the subcommands, with control characters escaped."""
 
 import contextlib
 import json

@@ -27,12 +27,12 @@ def main(words: Sequence[str]) -> int:
     )
     parsed = arguments.parse(words)
     if parsed.profile:
-        arguments.error("a build holds no profile of your own: give --profile with the docker line")
+        arguments.error("a build cannot include your profile: use --profile before `docker run`")
     folder = os.path.abspath(parsed.folder or usual)
     if kept := build.pack(Path(folder)):
-        output.complain(f"earlier releases that are still in use, until a later pack: {kept}")
+        output.complain(f"earlier releases still in use: {kept}. A later pack removes them")
     program = os.path.join(folder, inside.PROGRAM)
     output.show(program)
     asked = inside.PROGRAM if folder == usual else shlex.quote(program)
-    output.complain(f"for the line that mounts it: {asked} docker run ... IMAGE ARGS")
+    output.complain(f"to get a command that mounts it, run: {asked} docker run ... IMAGE ARGS")
     return Exit.OK

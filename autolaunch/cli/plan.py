@@ -16,7 +16,7 @@ from autolaunch.host import cards, gpus
 from autolaunch.messages import plan_table
 
 # A CUDA context takes 300 to 500 MB, and a desktop's use drifts by a couple of GB.
-_GATE_RESERVE_BYTES = 2 * GIB
+_DEFAULT_RESERVE_BYTES = 2 * GIB
 _EXIT = {True: Exit.OK, False: Exit.NO, None: Exit.TRY_AGAIN}
 
 
@@ -54,9 +54,8 @@ def main(words: Sequence[str]) -> int:
         name = " ".join(filter(None, [profiles.engine(data["engine"]).title, data["version"]]))
         lines = plan_table.plan(data, f"{data['asked']['model'] or 'no model'} on {name}")
     else:
-        data = _gate(
-            weights_bytes, _GATE_RESERVE_BYTES if options.reserve is None else options.reserve, gpu
-        )
+        reserve_bytes = _DEFAULT_RESERVE_BYTES if options.reserve is None else options.reserve
+        data = _check_weights(weights_bytes, reserve_bytes, gpu)
         lines = iter([*data["notes"], *plan_table.cards(data["gpus"])])
     if parsed.json:
         output.show_json(data)
@@ -65,26 +64,23 @@ def main(words: Sequence[str]) -> int:
     return _EXIT[data["fits"]]
 
 
-def _gate(weights_bytes: int, reserve_bytes: int, gpu: str | None) -> dict[str, Any]:
-    """Whether the weights and a reserve fit on any one GPU. It knows nothing of the cache."""
+def _check_weights(weights_bytes: int, reserve_bytes: int, gpu: str | None) -> dict[str, Any]:
+    """Checks whether the weights and a reserve fit on any single GPU, ignoring the KV cache."""
     if not weights_bytes:
-        raise UsageError("--weights wants a size above 0")
-    found = (
-        cards.lookup(gpu) if gpu is not None else gpus.visible(gpus.installed() or [], os.environ)
-    )
+        raise UsageError("--weights must be a size above 0")
+    found = gpus.visible(gpus.installed() or [], os.environ) if gpu is None else cards.lookup(gpu)
     rows: list[dict[str, Any]] = []
     for card in found:
         headroom = card.free_bytes - weights_bytes - reserve_bytes
         parts = {"total": card.total_bytes, "others": card.total_bytes - card.free_bytes}
         parts |= {"weights": weights_bytes, "reserve": reserve_bytes, "headroom": headroom}
         memory = {name: round(value / GIB, 2) for name, value in parts.items()}
-        rows.append(
-            {"index": card.index, "name": card.name, "fits": headroom >= 0, "memory_gib": memory}
-        )
+        fits = headroom >= 0
+        rows.append({"index": card.index, "name": card.name, "fits": fits, "memory_gib": memory})
     best = max(rows, key=lambda row: (row["fits"], row["memory_gib"]["headroom"]), default=None)
     load = f"{units.size(weights_bytes)} of weights and a reserve of {units.size(reserve_bytes)}"
     if best is None:
-        note = "no estimate: no GPU can be read here (--gpu plans for a card by name)"
+        note = "no estimate: no GPU can be read here (name one with --gpu, as in --gpu L4)"
     else:
         note = f"{load} fit on " + (f"GPU {best['index']}" if best["fits"] else "no GPU")
     return {

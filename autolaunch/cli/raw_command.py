@@ -1,4 +1,4 @@
-"""Steps aside: this process becomes the command, as if autolaunch had not been in front of it."""
+"""Replaces this process with the engine's command, as if it had been run without autolaunch."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ def become(command: Sequence[str], env: Mapping[str, str]) -> None:
 def become_after(reason: str, command: Sequence[str], env: Mapping[str, str]) -> None:
     output.complain(f"warning: the command runs as given and unsupervised, after {reason}")
     if address := os.environ.get("NOTIFY_SOCKET"):
-        # Nobody is left to report to systemd, which would end the service for its silence.
+        # Nothing will report to systemd from now on, so its start timeout and watchdog must end.
         with contextlib.suppress(OSError):
             notify.send(address, "READY=1\nWATCHDOG_USEC=0\nSTATUS=running unsupervised")
     become(command, env)

@@ -54,25 +54,21 @@ def main(words: Sequence[str]) -> int:
 
         output.show(f"autolaunch {version('autolaunch-llm')}")
         return Exit.OK
-    options, env, control = (
-        parser.options(parsed),
-        _given_environment(),
-        Control(adopts_orphans=True),
-    )
-    known = None
+    options, env = parser.options(parsed), _given_environment()
+    control, known = Control(adopts_orphans=True), None
     try:
         arguments_from = recognise(command, env, options.engine).start
         if {"-h", "--help", "--dry-run"} & {w.partition("=")[0] for w in command[arguments_from:]}:
-            raw_command.become(command, env)  # it only prints
+            raw_command.become(command, env)  # these flags start no server
         known = Knowledge(read_inputs(command, env, options), options)
         return _supervise(known, control)
     except Exception as error:
-        is_ours = not isinstance(error, InputError)
+        is_our_bug = not isinstance(error, InputError)
         # Under --observe, a command that we cannot read or recognise is still run.
-        is_unreadable = isinstance(error, ConfigError) or (known is None and not is_ours)
+        is_unreadable = isinstance(error, ConfigError) or (known is None and not is_our_bug)
         too_late = options.once or control.stopping or (known and known.has_launched)
-        if command and not too_late and (is_ours or (options.observe and is_unreadable)):
-            reason = own_errors.describe(error) if is_ours else f"this: {error}"
+        if command and not too_late and (is_our_bug or (options.observe and is_unreadable)):
+            reason = own_errors.describe(error) if is_our_bug else f"this: {error}"
             raw_command.become_after(text.mask(reason, _secrets(command)), command, env)
         raise
 
@@ -90,7 +86,7 @@ def _supervise(known: Knowledge, control: Control) -> int:
 
 
 def _secrets(command: Sequence[str]) -> list[str]:
-    """If not even these can be told, any long word of the command may be one."""
+    """If the search for secrets has a bug too, every value in the command is treated as one."""
     try:
         return list(command_text.secrets(command))
     except Exception:
@@ -98,7 +94,7 @@ def _secrets(command: Sequence[str]) -> list[str]:
 
 
 def _given_environment() -> dict[str, str]:
-    """Under the C locale, Python adds LC_CTYPE to its own."""
+    """Returns the environment as given. Under the C locale, Python has added LC_CTYPE to it."""
     env = notify.without_variables(os.environ)
     if "LC_CTYPE" not in psutil.Process().environ():
         env.pop("LC_CTYPE", None)

@@ -1,4 +1,4 @@
-"""Puts the process into a known state, whatever its parent left it with."""
+"""Resets the descriptors and signals that this process inherits, and handles stop signals."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ _early: list[int] = []
 
 
 def reset_inherited_state() -> None:
-    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:  # or a pipe of ours would become stdout
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:  # so that no pipe becomes stdout
         os.set_inheritable(fd, True)
     os.close(fd)
     for name, number, mode in (("stdin", 0, "r"), ("stdout", 1, "w"), ("stderr", 2, "w")):
@@ -25,7 +25,7 @@ def hold_stop_signals() -> None:
 
 
 def on_stop_signal(handler: Callable[[int], None]) -> None:
-    """Also hands over the signals that came before there was a supervisor."""
+    """Installs the handler, and passes it the signals that arrived during start-up."""
     for signum in _STOP_SIGNALS:
         under_nohup = signum == signal.SIGHUP and signal.getsignal(signum) == signal.SIG_IGN
         if not under_nohup:
@@ -35,6 +35,6 @@ def on_stop_signal(handler: Callable[[int], None]) -> None:
 
 
 def ignore_stop_signals() -> None:
-    """Python takes its handlers away as it exits, and a late signal would replace our exit code."""
+    """Python removes its handlers as it exits, and a late signal would replace our exit code."""
     for signum in _STOP_SIGNALS:
         signal.signal(signum, signal.SIG_IGN)

@@ -33,32 +33,29 @@ def main(words: Sequence[str]) -> int:
     arguments.add_options(["state_dir"])
     parsed = arguments.parse(words)
     folder = location.folder(parser.value(parsed, "state_dir", str))
-    closed = privacy.unreadable(folder)
+    unreadable = privacy.unreadable(folder)
     advice = "state is private to its owner, so run `autolaunch status` as that user or as root"
-    if folder in closed:
+    if folder in unreadable:
         raise UsageError(f"cannot read {folder}: {advice}")
     try:
         events = list(history.events(folder))
+        failures = [event for event in events if event["event"] in ("failure", "gave_up")]
         data = {
             "state_dir": str(folder),
             "running": _with_memory(history.running(folder)),
             "remembered": [_summary(record) for record in records.readable(folder)],
-            "failures": [e for e in events if e["event"] in ("failure", "gave_up")][
-                -_FAILURES_SHOWN:
-            ],
+            "failures": failures[-_FAILURES_SHOWN:],
         }
     except OSError as error:
         raise UsageError(f"cannot read {folder}: {error.strerror}") from None
-    if closed:
+    if unreadable:
         if not (events or data["running"] or data["remembered"]):
-            raise UsageError(f"cannot read {closed[0]}: {advice}")
-        others = f" and {len(closed) - 1} more" if closed[1:] else ""
-        output.complain(f"warning: {closed[0]}{others} cannot be read: {advice}")
+            raise UsageError(f"cannot read {unreadable[0]}: {advice}")
+        others = f" and {len(unreadable) - 1} more" if unreadable[1:] else ""
+        output.complain(f"warning: {unreadable[0]}{others} cannot be read: {advice}")
     # The first release stored secrets that it did not recognise.
-    data, events = (
-        command_text.scrubbed(data),
-        command_text.scrubbed(events if parsed.history else []),
-    )
+    data = command_text.scrubbed(data)
+    events = command_text.scrubbed(events if parsed.history else [])
     if parsed.json:
         output.show_json(data | ({"history": events} if parsed.history else {}))
     elif parsed.history:
@@ -68,19 +65,19 @@ def main(words: Sequence[str]) -> int:
     return Exit.OK
 
 
-def _with_memory(notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    cards = (gpus.installed() or []) if notes else []
-    for note in notes:
+def _with_memory(servers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    cards = (gpus.installed() or []) if servers else []
+    for server in servers:
         resident, pids = 0, set()
         with contextlib.suppress(psutil.Error):
-            for process in psutil.Process(note["pid"]).children(recursive=True):
+            for process in psutil.Process(server["pid"]).children(recursive=True):
                 with contextlib.suppress(psutil.Error):
                     resident += process.memory_info().rss
                     pids.add(process.pid)
         held = [held for card in cards for pid, held in card.holders if pid in pids]
         known = held and namespaces.has_host_pids()
-        note |= {"host_bytes": resident, "gpu_bytes": sum(held) if known else None}
-    return notes
+        server |= {"host_bytes": resident, "gpu_bytes": sum(held) if known else None}
+    return servers
 
 
 def _summary(record: Record) -> dict[str, Any]:
@@ -97,32 +94,24 @@ def _summary(record: Record) -> dict[str, Any]:
 
 def _overview(data: Mapping[str, Any]) -> Iterator[str]:
     yield "running" + ("" if data["running"] else ": nothing")
-    for note in data["running"]:
-        facts = [f"pid {note['pid']}: {note.get('state')} since {_local(note.get('since'))}"]
-        if note.get("state") in ("serving", "hanging"):
-            facts += [f"at {note.get('url')}", f"context {note.get('context')}"]
-        facts += [
-            f"{size(note[k])} {where}"
-            for k, where in (("gpu_bytes", "on GPUs"), ("host_bytes", "of RAM"))
-            if note[k]
-        ]
-        yield from (f"  {', '.join(facts)}", f"    {_words(note.get('command'))}")
+    for server in data["running"]:
+        facts = [f"pid {server['pid']}: {server.get('state')} since {_local(server.get('since'))}"]
+        if server.get("state") in ("serving", "hanging"):
+            facts += [f"at {server.get('url')}", f"context {server.get('context')}"]
+        memory = {"on GPUs": server["gpu_bytes"], "of RAM": server["host_bytes"]}
+        facts += [f"{size(used)} {where}" for where, used in memory.items() if used]
+        yield from (f"  {', '.join(facts)}", f"    {_words(server.get('command'))}")
     yield f"remembered in {data['state_dir']}" + ("" if data["remembered"] else ": nothing")
     for record in data["remembered"]:
-        changes = ", ".join(
-            f"{key} {'auto' if value == -1 else value}"
-            for key, value in (record["changes"] or {}).items()
-        )
-        result = (
-            "not verified yet"
-            if record["changes"] is None
-            else f"context {record['context']}, with {changes or 'no change'}"
-        )
+        result = "not verified yet"
+        if (changes := record["changes"]) is not None:
+            listed = (f"{key} {'auto' if value == -1 else value}" for key, value in changes.items())
+            result = f"context {record['context']}, with {', '.join(listed) or 'no change'}"
         yield f"  {_words(record['command'])}"
         version = record["engine_version"] or "unknown version"
         yield f"    {version} on {_devices(record['devices'])}: {result}"
     if data["failures"]:
-        yield "last failures (--history has all)"
+        yield "last failures (--history lists all of them)"
         yield from (f"  {_event_line(event)}" for event in data["failures"])
 
 
@@ -133,9 +122,8 @@ def _event_line(event: Mapping[str, Any]) -> str:
     elif name == "ready":
         detail = f"{event.get('url')}, context {event.get('context')}"
     elif name in ("failure", "gave_up"):
-        detail = f"{event.get('cause')}: {detail} | {_words(event.get('evidence'))[:200]}".rstrip(
-            " |"
-        )
+        evidence = _words(event.get("evidence"))[:200]
+        detail = f"{event.get('cause')}: {detail} | {evidence}".rstrip(" |")
     return f"{_local(event['time'])} [{event.get('supervisor')}] {name} {detail}".rstrip()
 
 

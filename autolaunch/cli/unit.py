@@ -25,9 +25,9 @@ def main(words: Sequence[str]) -> int:
     parsed, command = arguments.parse_with_command(words)
     options = parser.options(parsed)
     service = Service(read_inputs(command, dict(os.environ), options).workload, options)
-    service.status_address()  # a mistake is better found now than at the next boot
-    typed = [word for word in words[: -len(command)] if word != "--"]
-    unit = Unit(service, [*_ourselves(), "run", *typed])
+    service.status_address()  # reports a bad --status-port now, and not at the next boot
+    given = [word for word in words[: -len(command)] if word != "--"]
+    unit = Unit(service, [*_own_program(), "run", *given])
     sys.stdout.buffer.write(unit.text().encode())
     sys.stdout.flush()
     if installation.locate(command[0], os.environ, ".") is None:
@@ -41,8 +41,8 @@ def main(words: Sequence[str]) -> int:
     return Exit.OK
 
 
-def _ourselves() -> list[str]:
-    # The script if there is one: `-m` would let files in the working folder shadow our imports.
+def _own_program() -> list[str]:
+    # The script is preferred, because with `-m` files in the working folder can shadow imports.
     if os.path.basename(sys.argv[0]) == "autolaunch" and os.access(sys.argv[0], os.X_OK):
         return [os.path.abspath(sys.argv[0])]
     return [sys.executable, "-m", "autolaunch"]
@@ -52,7 +52,7 @@ def _instructions(unit: Unit) -> list[str]:
     lines = [f"to install it, save the unit as /etc/systemd/system/{unit.name}.service"]
     if unit.secrets:
         lines += [
-            f"secrets are left out: set these in {unit.environment_file} (root's, mode 600)",
+            f"secrets are left out: set these in {unit.environment_file} (owner root, mode 600)",
             *(f"  {name}='...'   ({origin})" for name, origin in unit.secrets.items()),
         ]
     return [*lines, f"then, as root: systemctl daemon-reload && systemctl enable --now {unit.name}"]

@@ -1,4 +1,4 @@
-"""`--status-port`: /live, /ready and /metrics, for a load balancer or an orchestrator."""
+"""Serves /live, /ready and /metrics on `--status-port`, for a load balancer or Kubernetes."""
 
 import contextlib
 import errno
@@ -13,21 +13,21 @@ from autolaunch.core.events import Event
 from autolaunch.core.failure import InputError, UsageError
 from autolaunch.integrations.metrics import Metrics
 
-_MOST_CLIENTS = 32
-_PATIENCE_S = 10
+_MAX_CLIENTS = 32
+_CLIENT_TIMEOUT_S = 10
 _PLAIN = "text/plain; charset=utf-8"
 
 Page = tuple[int, str, bytes]
 
 
 class Unavailable(InputError):
-    """The address is well formed, but cannot be had now."""
+    """The address is valid, but we cannot listen on it now."""
 
     exit_code = Exit.ENVIRONMENT
 
 
 class StatusPort:
-    """A listener, which answers from what the events have told it."""
+    """Receives the supervisor's events, and answers requests from the state that they imply."""
 
     def __init__(self, host: str, port: int) -> None:
         self._metrics = Metrics()
@@ -43,19 +43,19 @@ class StatusPort:
 
     def close(self) -> None:
         self._closed = True
-        _hang_up(self._socket)
+        _shut_down(self._socket)
         self._thread.join()
         self._socket.close()
         with self._lock:
             for client in self._clients:
-                _hang_up(client)
+                _shut_down(client)
 
     def _page(self, path: str) -> Page:
         state = self._metrics.state.on_status_port
         if path == "/metrics":
             return 200, *self._metrics.page()
         if path not in ("/live", "/ready"):
-            return 404, _PLAIN, b"there are /live, /ready and /metrics\n"
+            return 404, _PLAIN, b"not found: use /live, /ready or /metrics\n"
         return 200 if path == "/live" or state == "ready" else 503, _PLAIN, f"{state}\n".encode()
 
     def _accept(self) -> None:
@@ -66,29 +66,29 @@ class StatusPort:
                 time.sleep(0 if self._closed else 0.1)
                 continue
             with self._lock:
-                # The oldest makes room, so that silent clients cannot lock a probe out.
-                if len(self._clients) >= _MOST_CLIENTS:
-                    _hang_up(self._clients.pop(0))
+                # The oldest client is dropped, so that idle clients cannot lock out a probe.
+                if len(self._clients) >= _MAX_CLIENTS:
+                    _shut_down(self._clients.pop(0))
                 self._clients.append(client)
             try:
                 threading.Thread(target=self._answer, args=(client,), daemon=True).start()
             except RuntimeError:  # out of threads
-                self._dismiss(client)
+                self._close_client(client)
 
     def _answer(self, client: socket.socket) -> None:
         try:
             with contextlib.suppress(OSError):
-                _Exchange(client, self._page)
+                _Handler(client, self._page)
         finally:
-            self._dismiss(client)
+            self._close_client(client)
 
-    def _dismiss(self, client: socket.socket) -> None:
+    def _close_client(self, client: socket.socket) -> None:
         with self._lock, contextlib.suppress(ValueError), client:
             self._clients.remove(client)
 
 
-class _Exchange(http.server.BaseHTTPRequestHandler):
-    timeout = _PATIENCE_S
+class _Handler(http.server.BaseHTTPRequestHandler):
+    timeout = _CLIENT_TIMEOUT_S
 
     def __init__(self, client: socket.socket, page: Callable[[str], Page]) -> None:
         self._page = page
@@ -116,14 +116,14 @@ def _listen(host: str, port: int) -> socket.socket:
         both = host == "::" and socket.has_dualstack_ipv6()
         return socket.create_server(where, family=family, dualstack_ipv6=both)
     except UnicodeError:
-        raise UsageError(f"--status-port: {host} is no host name") from None
+        raise UsageError(f"--status-port: {host} is not a valid host name") from None
     except OSError as error:
         taken = error.errno == errno.EADDRINUSE
         reason = "another process holds it" if taken else str(error.strerror).partition(" (")[0]
         raise Unavailable(f"--status-port: cannot listen on {host} port {port}: {reason}") from None
 
 
-def _hang_up(connection: socket.socket) -> None:
+def _shut_down(connection: socket.socket) -> None:
     """Unlike close(), this wakes the thread that waits on it."""
     with contextlib.suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)

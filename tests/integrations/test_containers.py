@@ -164,7 +164,7 @@ def test_other_image_is_asked_for_its_entry_point_and_arguments(shown, tools):
     ("line", "printed", "said"),
     [
         ("docker run vllm/vllm-openai:latest m", "latest vllm serve m", "run `autolaunch pack`"),
-        ("docker run mine vllm serve m", "mine vllm serve m", "taken to have no entry point"),
+        ("docker run mine vllm serve m", "mine vllm serve m", "assumed to have no entry point"),
         ("docker run mine --model m", None, "Pull the image"),
         ("--engine vllm docker run mine --model m", None, "Pull the image"),
         ("docker run lmsysorg/sglang", None, "runs nothing"),
@@ -172,11 +172,11 @@ def test_other_image_is_asked_for_its_entry_point_and_arguments(shown, tools):
         (f"docker run --entrypoint {OURS} {VLLM} vllm serve m", None, "already"),
         (f"--max-attempts 0 docker run {VLLM} m", None, "1 or more"),
         (f"--status-port 9100 docker run {VLLM} m", "serve m", "0.0.0.0:PORT"),
-        (f"--events /e docker run {VLLM} m", "serve m", "--events now names a path in the"),
+        (f"--events /e docker run {VLLM} m", "serve m", "--events is now a path in the"),
         (
             "docker run lmsysorg/sglang sh -c 'sglang serve m | tee log'",
             f"-c '{OURS} sglang serve m | tee log'",
-            "no stop signal",
+            "does not forward stop signals",
         ),
     ],
     ids=range(11),

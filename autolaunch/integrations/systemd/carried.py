@@ -1,4 +1,4 @@
-"""What a service needs of the shell that its command was typed in, with the secrets set apart."""
+"""Selects the variables that a service needs from this shell, and separates out the secrets."""
 
 import re
 
@@ -7,7 +7,7 @@ from autolaunch.engines import command_text
 from autolaunch.engines.workload import Workload
 from autolaunch.integrations.systemd.syntax import Word
 
-# A list of what is wanted: the rest of a login's environment is stale or private in a service.
+# Only these are copied. The rest of a login's environment would be stale or private in a service.
 _WANTED = re.compile(
     r"""(?ax)
     (?: AUTOLAUNCH | VLLM | SGLANG | SGL | TRTLLM | TLLM | LLAMA | GGML | LMCACHE | RAY
@@ -27,9 +27,9 @@ _WANTED = re.compile(
     """
 )
 # mpirun and srun set these for one job, and a service that kept them would try to join that job.
-_OF_ONE_JOB = re.compile(r"(?:OMPI_COMM_WORLD_|PMIX_(?:RANK|NAMESPACE|SERVER_))\w*")
-# These describe the terminal and the login. Any other variable that is left out is named.
-_OF_THE_LOGIN = re.compile(
+_JOB_VARIABLES = re.compile(r"(?:OMPI_COMM_WORLD_|PMIX_(?:RANK|NAMESPACE|SERVER_))\w*")
+# These describe the terminal and the login. We warn about any other variable that is left out.
+_LOGIN_VARIABLES = re.compile(
     r"""(?ax)
     (?: SSH | XDG | DBUS | SUDO | LC | LS | TERM | TMUX | VSCODE | GPG | GNOME | SYSTEMD )_\w+
     | BASH_FUNC_.+ | LESS\w* | HIST\w* | PS[0-4] | PROMPT_COMMAND | _ | PWD | OLDPWD | SHLVL | SHELL
@@ -44,19 +44,19 @@ class Carried:
     def __init__(self, workload: Workload) -> None:
         self.variables: dict[str, str] = {}
         self.secrets: dict[str, str] = {}
-        """The name of each variable that the operator must supply, and where its value was."""
+        """This maps each variable that the operator must supply to where its value came from."""
         self.dropped: list[str] = []
-        """The names of the variables that are not carried, and might matter."""
+        """These variables are not copied, but might matter to the engine."""
         self._known = [secret for secret in workload.secrets() if len(secret) >= 8]
         self._values: dict[str, str] = {}
         command = workload.command
         ours = {flag.variable for flag in command.profile.flags.values()}
         for name, value in sorted(command.outer_env.items()):
-            if not (_WANTED.fullmatch(name) or name in ours) or _OF_ONE_JOB.fullmatch(name):
-                if not _OF_THE_LOGIN.fullmatch(name):
+            if not (_WANTED.fullmatch(name) or name in ours) or _JOB_VARIABLES.fullmatch(name):
+                if not _LOGIN_VARIABLES.fullmatch(name):
                     self.dropped.append(name)
             elif self._is_secret(name, value):
-                self._set_apart(name, value, "as in this shell")
+                self._extract(name, value, "as in this shell")
             else:
                 self.variables[name] = value
         self._in_command = command_text.secrets(command.argv)
@@ -70,13 +70,13 @@ class Carried:
     def _word(self, word: str, at: int, origin: str) -> Word:
         name, _, value = word.partition("=")
         if command_text.ASSIGNMENT.match(word) and self._is_secret(name, value):
-            return [(f"{name}=", None), ("", self._set_apart(name, value, f"from {name}="))]
+            return [(f"{name}=", None), ("", self._extract(name, value, f"from {name}="))]
         parts = command_text.split(word, self._in_command)
         if any(self._holds_secret(part) for part, name in parts if not name):
             whole = f"the whole of word {at + 1} of the command"
-            return [("", self._set_apart(f"WORD_{at + 1}", word, whole))]
+            return [("", self._extract(f"WORD_{at + 1}", word, whole))]
         return [
-            ("", self._set_apart(name, part, origin)) if name else (part, None)
+            ("", self._extract(name, part, origin)) if name else (part, None)
             for part, name in parts
         ]
 
@@ -86,7 +86,7 @@ class Carried:
     def _holds_secret(self, value: str) -> bool:
         return text.mask(value, self._known) != value
 
-    def _set_apart(self, name: str, value: str, origin: str) -> str:
+    def _extract(self, name: str, value: str, origin: str) -> str:
         name = re.sub(r"(?a)\W|^(?=\d)", "_", name)
         while name in self.variables or self._values.setdefault(name, value) != value:
             name += "_2"

@@ -1,4 +1,4 @@
-"""The text of a service that runs a command as this shell would."""
+"""Writes a systemd unit that runs a command as this shell would."""
 
 import math
 import os
@@ -48,7 +48,7 @@ class Unit:
             *self._environment(),
             f"ExecStart={self._command()}",
             "",
-            "# autolaunch stops the engine, and deals with a worker that the kernel has killed.",
+            "# autolaunch stops the engine, and handles a worker that the OOM killer ends.",
             "KillMode=mixed",
             "OOMPolicy=continue",
             "# autolaunch extends the start for as long as the engine makes progress.",
@@ -58,9 +58,9 @@ class Unit:
             "",
             "Restart=on-failure",
             f"RestartSec={_RESTART_S}",
-            "# Wrong use, a hardware fault and a model that cannot fit do not pass by themselves.",
+            "# A restart cannot fix wrong usage, a hardware fault or a model that does not fit.",
             f"RestartPreventExitStatus={final}",
-            "# A driver or a mount may only be late, so those are tried again slowly.",
+            "# A missing driver or mount may appear later, so that is retried after a longer wait.",
             f"ExecStopPost=/bin/sh -c {syntax.argument(pause)}",
             "",
             "[Install]",
@@ -73,7 +73,7 @@ class Unit:
         lines = [f"Environment={syntax.assignment(*variable)}" for variable in variables]
         if not self.secrets:
             return [*lines, f"EnvironmentFile=-{self.environment_file}"]
-        # systemd takes a missing variable for an empty one, and an empty key for none at all.
+        # systemd expands a missing variable to nothing, and an empty API key turns the key off.
         check = " ".join([":", *(f'"${{{name}:?}}"' for name in self.secrets)])
         return [
             *lines,
@@ -99,4 +99,4 @@ def _folder() -> str:
     try:
         return os.getcwd()
     except OSError as error:
-        raise UsageError(f"the current folder cannot be named: {error.strerror}") from None
+        raise UsageError(f"cannot find the current folder: {error.strerror}") from None
