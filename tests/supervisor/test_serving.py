@@ -60,7 +60,7 @@ serve()""",
     run = start(["--stall-timeout", "20", "--max-restarts", "0", *engine.command])
     run.ready()
     broken.touch()
-    assert (run.wait(), run.causes) == (75, ["unknown"]) and "gives 503" in run.said
+    assert (run.wait(), run.causes) == (75, ["unknown"]) and "returned 503" in run.said
 
 
 def test_error_text_echoed_from_a_prompt_ends_nothing(rig, start):
