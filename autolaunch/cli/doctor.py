@@ -1,5 +1,3 @@
-"""`autolaunch doctor [COMMAND...]`"""
-
 import os
 from collections.abc import Sequence
 

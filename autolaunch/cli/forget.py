@@ -1,5 +1,3 @@
-"""`autolaunch forget`"""
-
 from collections.abc import Sequence
 
 from autolaunch.cli import output, parser

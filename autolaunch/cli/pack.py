@@ -1,5 +1,3 @@
-"""`autolaunch pack [DIR]`"""
-
 import os
 import shlex
 from collections.abc import Sequence

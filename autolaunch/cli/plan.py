@@ -1,5 +1,3 @@
-"""`autolaunch plan COMMAND...`, and `autolaunch plan --weights SIZE`."""
-
 import os
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,3 @@
-"""`autolaunch [run] COMMAND...`"""
-
 import os
 import signal
 from collections.abc import Sequence

@@ -1,5 +1,3 @@
-"""`autolaunch status`"""
-
 import contextlib
 import datetime
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,5 +1,3 @@
-"""`autolaunch unit COMMAND...`"""
-
 import os
 import sys
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """Runs calls that can hang: on a dead mount, a stuck driver or another program."""
 
 import concurrent.futures
+import contextlib
 import json
 import threading
 import warnings
@@ -47,15 +48,12 @@ def output(
     """Runs a program, and returns its standard output, or None if it fails."""
     import sh  # imported late: it would add a third to the time that `plan` takes
 
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # fork() with threads; exec follows
-            paths = env["PATH"].split(":") if "PATH" in env else None
-            printed = sh.Command(argv[0], paths)(
-                *argv[1:], _env=dict(env), _in=stdin or "\n", _timeout=timeout_s, _tty_out=False
-            )
+    failures = (sh.ErrorReturnCode, sh.TimeoutException, sh.CommandNotFound, sh.ForkException)
+    with contextlib.suppress(*failures, OSError, ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # fork() with threads; exec follows
+        paths = env["PATH"].split(":") if "PATH" in env else None
+        printed = sh.Command(argv[0], paths)(
+            *argv[1:], _env=dict(env), _in=stdin or "\n", _timeout=timeout_s, _tty_out=False
+        )
         return str(printed)
-    except (sh.ErrorReturnCode, sh.TimeoutException, sh.CommandNotFound, sh.ForkException):
-        return None
-    except (OSError, ValueError):
-        return None
+    return None

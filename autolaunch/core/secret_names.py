@@ -6,7 +6,7 @@ _KINDS_OF_MODEL_TOKEN = (
     "bos|eos|pad|unk|sep|cls|mask|stop|start|end|from|image|video|audio|first|per"
 )
 _KINDS_OF_KEY = "api|access|secret|private|auth|license"
-TELLING_END = re.compile(
+_SECRET_SUFFIX = re.compile(
     rf"(?i)^(?!.*(?:^|[-_.])(?:{_KINDS_OF_MODEL_TOKEN})[-_]token$).*?(?:^|[-_.])"
     rf"(?:(?:{_KINDS_OF_KEY})[-_]?keys?|key|token|secrets?|pass|credentials?|authorization|headers"
     r"|[a-z]{0,20}(?:password|passwd|passphrase)|(?:api|access|auth)token|clientsecret"
@@ -52,7 +52,7 @@ def is_secret_number(name: str, value: str) -> bool:
 def ends_as_secret(name: str) -> bool:
     """Checks the last word, ignoring a number, as in `accessToken` and `VLLM_API_KEY_2`."""
     words = _words(name).rstrip("_0123456789")
-    return bool(TELLING_END.search(name) or (name != "PWD" and TELLING_END.search(words)))
+    return bool(_SECRET_SUFFIX.search(name) or (name != "PWD" and _SECRET_SUFFIX.search(words)))
 
 
 def may_be_secret(name: str) -> bool:

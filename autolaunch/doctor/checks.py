@@ -32,7 +32,8 @@ def quick(inputs: Inputs, cards_are_here: bool = True) -> list[Finding]:
     """Returns the faults and then the warnings. A `Monitor` gives the warnings on GPU health."""
 
     def hardware_faults() -> list[Finding]:
-        return [one for one in health.standing(inputs.placement.cards) if one.level == "fault"]
+        found = health.current_findings(inputs.placement.cards)
+        return [one for one in found if one.level == "fault"]
 
     checks = {"health": hardware_faults, **of_command(inputs)}
     if not cards_are_here:  # the other checks would describe the wrong machine

@@ -47,8 +47,8 @@ def visible(
 def condition(cards: Sequence[Gpu], used: Sequence[Gpu]) -> Iterator[Finding]:
     """A fault on a GPU that the engine will not use is only a warning."""
     indices = {card.index for card in used}
-    found = health.standing(used)
-    for one in health.standing([card for card in cards if card.index not in indices]):
+    found = health.current_findings(used)
+    for one in health.current_findings([card for card in cards if card.index not in indices]):
         found.append(replace(one, level="warning", message=f"{one.message} (not in use here)"))
     yield from found
     if cards and not found:

@@ -30,10 +30,7 @@ class _Location:
     path: Path | None
     local: bool
     """The command names a local path, and not a model in the Hugging Face cache."""
-
-    @property
-    def offline(self) -> bool:
-        return caches.is_offline(self.source.env)
+    offline: bool
 
     @property
     def fix(self) -> str:
@@ -177,8 +174,9 @@ def _locate(workload: Workload) -> _Location | None:
     if (source := workload.adapter.model_source(workload)) is None:
         return None
     local = os.path.exists(Path(source.cwd, source.name))
-    elsewhere = caches.uses_modelscope(source.env)
-    return None if elsewhere and not local else _Location(source, model_files.folder(source), local)
+    if caches.uses_modelscope(source.env) and not local:
+        return None
+    return _Location(source, model_files.folder(source), local, caches.is_offline(source.env))
 
 
 def _weight_files(path: Path) -> list[Path]:

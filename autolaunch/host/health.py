@@ -76,7 +76,7 @@ def xid(card: Gpu, number: int) -> Finding | None:
     return None if number in _HARMLESS_XIDS else found
 
 
-def standing(gpus: Sequence[Gpu]) -> list[Finding]:
+def current_findings(gpus: Sequence[Gpu]) -> list[Finding]:
     """Returns the problems that the counters show now. It blocks if the driver hangs."""
     with contextlib.closing(Reader(gpus)) as reader:
         return reader.read()

@@ -69,10 +69,8 @@ def inspect(
 
 def platform(python: str | None, version_text: str | None) -> str | None:
     """Returns what the engine is built for, such as "cuda" or "rocm", or None if unknown."""
-    if in_label := _platform_in_label(version_text or ""):
+    if (in_label := _platform_in_label(version_text or "")) or python is None:
         return in_label
-    if python is None:
-        return None
     try:
         for package, name in _BACK_ENDS.items():
             if torch_files.usual_folder(python, package):

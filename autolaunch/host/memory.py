@@ -7,17 +7,12 @@ from pathlib import Path
 from autolaunch.core.hardware import Device
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
-# For cgroup v2 and v1, these are the files of the limit, the usage and the statistics, and the
-# keys in the statistics that count reclaimable cache.
+# The subfolder, limit file, usage file and prefix of the keys in memory.stat, for cgroup v2 and v1.
 _CGROUP_FILES = (
-    ("memory.max", "memory.current", "memory.stat", ("active_file", "inactive_file")),
-    (
-        "memory/memory.limit_in_bytes",
-        "memory/memory.usage_in_bytes",
-        "memory/memory.stat",
-        ("total_active_file", "total_inactive_file"),
-    ),
+    ("", "memory.max", "memory.current", ""),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
+_RECLAIMABLE = ("active_file", "inactive_file")
 
 
 def cpu_device() -> Device:
@@ -39,13 +34,14 @@ def total_and_available() -> tuple[int, int]:
     """Returns the total and available bytes, within the strictest cgroup limit that applies."""
     host_total, available = of_whole_host()
     total = host_total
-    for folder in _cgroups():
-        for limit_file, use_file, stat_file, cache_keys in _CGROUP_FILES:
+    for group in _cgroups():
+        for subfolder, limit_file, use_file, prefix in _CGROUP_FILES:
+            folder = group / subfolder
             with contextlib.suppress(OSError, ValueError):  # "max" is no limit
                 if (limit := int((folder / limit_file).read_text())) < host_total:
                     total = min(total, limit)
-                    stat = dict(map(str.split, (folder / stat_file).read_text().splitlines()))
-                    cached = sum(int(stat.get(key, 0)) for key in cache_keys)
+                    stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    cached = sum(int(stat.get(prefix + key, 0)) for key in _RECLAIMABLE)
                     used = int((folder / use_file).read_text()) - cached
                     available = min(available, limit - used)
     return total, max(min(available, total), 0)

@@ -6,7 +6,6 @@ import http.server
 import socket
 import threading
 import time
-from collections.abc import Callable
 
 from autolaunch.core.causes import Exit
 from autolaunch.core.events import Event
@@ -16,8 +15,6 @@ from autolaunch.integrations.metrics import Metrics
 _MAX_CLIENTS = 32
 _CLIENT_TIMEOUT_S = 10
 _PLAIN = "text/plain; charset=utf-8"
-
-Page = tuple[int, str, bytes]
 
 
 class Unavailable(InputError):
@@ -50,7 +47,7 @@ class StatusPort:
             for client in self._clients:
                 _shut_down(client)
 
-    def _page(self, path: str) -> Page:
+    def page(self, path: str) -> tuple[int, str, bytes]:
         state = self._metrics.state.on_status_port
         if path == "/metrics":
             return 200, *self._metrics.page()
@@ -78,7 +75,7 @@ class StatusPort:
     def _answer(self, client: socket.socket) -> None:
         try:
             with contextlib.suppress(OSError):
-                _Handler(client, self._page)
+                _Handler(client, ("", 0), self)  # type: ignore[arg-type]
         finally:
             self._close_client(client)
 
@@ -88,14 +85,11 @@ class StatusPort:
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
+    server: StatusPort  # type: ignore[assignment]
     timeout = _CLIENT_TIMEOUT_S
 
-    def __init__(self, client: socket.socket, page: Callable[[str], Page]) -> None:
-        self._page = page
-        super().__init__(client, ("", 0), None)  # type: ignore[arg-type]
-
     def do_GET(self) -> None:
-        status, kind, body = self._page(self.path.partition("?")[0])
+        status, kind, body = self.server.page(self.path.partition("?")[0])
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))

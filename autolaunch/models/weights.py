@@ -1,29 +1,16 @@
 """Works out which of a model's files an engine loads."""
 
-import fnmatch
 from collections.abc import Collection, Mapping
 
 INDEXES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
-_NOT_WEIGHTS = (
-    "training_args.bin",
-    "optimizer*",
-    "scheduler*",
-    "scaler*",
-    "rng_state*",
-    "adapter_*",
-)
+_NOT_WEIGHTS = ("training_args.bin", "optimizer", "scheduler", "scaler", "rng_state", "adapter_")
 
 
 def loaded_files(names: Collection[str], indexes: Mapping[str, object]) -> list[str]:
     """Lists the shards in the format that engines prefer. Some may be missing from `names`."""
+    candidates = [name for name in names if "/" not in name and not name.startswith(_NOT_WEIGHTS)]
     for index, suffix in zip((*INDEXES, None), (".safetensors", ".bin", ".pt"), strict=True):
-        found = [
-            name
-            for name in names
-            if name.endswith(suffix)
-            and "/" not in name
-            and not any(fnmatch.fnmatch(name, pattern) for pattern in _NOT_WEIGHTS)
-        ]
+        found = [name for name in candidates if name.endswith(suffix)]
         listing = indexes.get(index or "")
         shards = listing.get("weight_map") if isinstance(listing, dict) else None
         if isinstance(shards, dict) and shards and (found or suffix == ".safetensors"):

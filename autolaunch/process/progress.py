@@ -22,7 +22,7 @@ def cpu_seconds(processes: Sequence[psutil.Process]) -> float:
     return total
 
 
-def stretch(cpu_s: float, elapsed_s: float) -> int:
+def timeout_factor(cpu_s: float, elapsed_s: float) -> int:
     return BUSY_STRETCH if cpu_s > _BUSY_CORES * elapsed_s else 1
 
 
@@ -49,10 +49,10 @@ class Progress:
             or io_bytes - self._io_bytes > max(self._noise_bytes, _MIN_IO_BYTES)
             or memory_bytes - self._memory_bytes > max(self._noise_bytes, _MIN_MEMORY_BYTES)
         ):
-            self.excuse(now)
+            self.reset(now)
             self._lines, self._io_bytes, self._memory_bytes = lines, io_bytes, memory_bytes
 
-    def excuse(self, now: float) -> None:
+    def reset(self, now: float) -> None:
         self._progressed_at, self._cpu_s_at_progress = now, self._cpu_s
 
     def still_s(self, now: float) -> float:
@@ -61,4 +61,4 @@ class Progress:
     def stalled(self, now: float, timeout_s: float | None = None) -> bool:
         still_s = self.still_s(now)
         limit_s = min(self._timeout_s, timeout_s or self._timeout_s)
-        return still_s > limit_s * stretch(self._cpu_s - self._cpu_s_at_progress, still_s)
+        return still_s > limit_s * timeout_factor(self._cpu_s - self._cpu_s_at_progress, still_s)

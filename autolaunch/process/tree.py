@@ -131,10 +131,12 @@ class Tree:
             members = self._remember(orphans)
             # Stopped processes cannot fork between the scan and the kill. The scan can miss one
             # that forks and exits, but its zombie names its group and keeps that id reserved.
-            adopted = self._adopted(orphans)
-            for process in adopted:
-                with contextlib.suppress(OSError):
-                    os.killpg(os.getpgid(process.pid), signal.SIGSTOP)
+            adopted = False
+            for process in orphans if self._control.adopts_orphans else ():
+                with contextlib.suppress(psutil.Error, OSError):
+                    if process.ppid() == os.getpid():
+                        adopted = True
+                        os.killpg(os.getpgid(process.pid), signal.SIGSTOP)
             _signal(members, signal.SIGSTOP)
             everyone = self._remember(_descendants(members))
             self._leftovers.note(process.pid for process in everyone)
@@ -157,14 +159,6 @@ class Tree:
                 session = os.getsid(process.pid)
                 adopted = adopting and process.ppid() == os.getpid() and session != os.getsid(0)
                 if adopted or (session == self._keeper.pid and not self._pid_reused()):
-                    found.append(process)
-        return found
-
-    def _adopted(self, orphans: Iterable[psutil.Process]) -> list[psutil.Process]:
-        found = []
-        for process in orphans if self._control.adopts_orphans else ():
-            with contextlib.suppress(psutil.Error):
-                if process.ppid() == os.getpid():
                     found.append(process)
         return found
 

@@ -37,7 +37,7 @@ class Liveness:
         self._log_progress = launch.scanner.progress
         self._progressed_at = self._waiting_since = self._checked = launch.control.now()
         self._bad_checks = 0
-        self._cpu, self._stretch = (self._progressed_at, 0.0), 1
+        self._cpu, self._timeout_factor = (self._progressed_at, 0.0), 1
 
     @property
     def may_be_failing(self) -> bool:
@@ -75,7 +75,7 @@ class Liveness:
         if vitals.paused or vitals.shared:
             self._reset(vitals, now)
             return None
-        takes_requests = self._ready.check != "health" or bool(self._pauses.harmless_health)
+        takes_requests = self._ready.check != "health" or bool(self._pauses.safe_health)
         has_worked = self._note_progress(vitals, now, takes_requests)
         if vitals.healthy and not takes_requests:
             self._request = None
@@ -134,7 +134,7 @@ class Liveness:
             self._progressed_at = now
         # On a CPU one prefill step can take minutes, and no counter changes until it ends.
         then, cpu_s = self._cpu
-        self._stretch = progress.stretch(vitals.cpu_s - cpu_s, now - then)
+        self._timeout_factor = progress.timeout_factor(vitals.cpu_s - cpu_s, now - then)
         if self._progressed_at > then:
             self._cpu = (now, vitals.cpu_s)
         return has_worked
@@ -154,7 +154,7 @@ class Liveness:
         else:
             silent = self._ready.check == "health" and not self._last.healthy
             still_s = now - self._progressed_at if silent else 0
-        adjusted_s = still_s / self._stretch
+        adjusted_s = still_s / self._timeout_factor
         unready_s = min(_UNREADY_AFTER_S - _IDLE_CHECKS * self._interval_s, self._timeout_s / 2)
         if (hanging := adjusted_s > unready_s) != self._hanging:
             self._hanging = hanging

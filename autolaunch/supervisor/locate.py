@@ -5,7 +5,7 @@ a stray connection can break their rendezvous. So a socket counts as the server 
 announced HTTP on it, or if the engine's profile says that it listens for nothing else.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import psutil
@@ -18,13 +18,12 @@ from autolaunch.supervisor.launch import Launch
 def server(launch: Launch, in_any_process: bool) -> Endpoint | None:
     """`in_any_process` is a last resort: a router's workers announce their ports before it does."""
     if launch.workload.profile.data.get("listens_only_for_http"):
-        found = _endpoints(launch, launch.engine_processes(with_children=True), unix=True)
-    elif announced := launch.scanner.launch.announced:
-        processes = launch.tree.processes() if in_any_process else launch.engine_processes()
-        found = [one for one in _endpoints(launch, processes) if one.port in announced]
-    else:
-        found = []
-    return next(iter(found), None)
+        processes = launch.engine_processes(with_children=True)
+        return next(_endpoints(launch, processes, unix=True), None)
+    if not (announced := launch.scanner.launch.announced):
+        return None
+    processes = launch.tree.processes() if in_any_process else launch.engine_processes()
+    return next((one for one in _endpoints(launch, processes) if one.port in announced), None)
 
 
 def unannounced(launch: Launch) -> Endpoint | None:
@@ -32,19 +31,17 @@ def unannounced(launch: Launch) -> Endpoint | None:
     guessed = launch.workload.flags.port is None and launch.workload.flags.socket is None
     if not guessed or launch.scanner.launch.phase not in (None, "http", "serving"):
         return None
-    return next(iter(_endpoints(launch, launch.engine_processes())), None)
+    return next(_endpoints(launch, launch.engine_processes()), None)
 
 
 def _endpoints(
     launch: Launch, processes: Sequence[psutil.Process], unix: bool = False
-) -> list[Endpoint]:
+) -> Iterator[Endpoint]:
     assumed, announced = launch.endpoint, launch.scanner.launch.announced
-    found = []
     for address in (one for process in processes for one in ports.held_by(process, unix)):
         if isinstance(address, str):
-            found.append(replace(assumed, socket_path=address))
+            yield replace(assumed, socket_path=address)
         else:
             host, port = address
             tls = announced.get(port, assumed.tls)
-            found.append(replace(assumed, host=host, port=port, socket_path=None, tls=tls))
-    return found
+            yield replace(assumed, host=host, port=port, socket_path=None, tls=tls)

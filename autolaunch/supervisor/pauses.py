@@ -39,7 +39,7 @@ class Pauses:
         )
 
     @property
-    def harmless_health(self) -> str | None:
+    def safe_health(self) -> str | None:
         """Returns a health route that generates no token, if generating might crash the engine."""
         has_own_port = not self._launch.workload.flags.node_rank
         return self._routes.get("health") if self.can_release_memory and has_own_port else None

@@ -104,7 +104,7 @@ class _Watch:
             self._warn_if_waiting_long(now)
             self._on_progress(self._phase)
             if not self._has_no_port:
-                progress.excuse(now)
+                progress.reset(now)
             return None
         if self._progressed_at == now:
             self._on_progress(self._phase)
@@ -156,14 +156,14 @@ class _Watch:
         if self._final_check is None:
             assert self._verifier
             wake = self._launch.control.wake
-            self._final_check = blocking.in_background(self._verifier.last_look, then=wake)
+            self._final_check = blocking.in_background(self._verifier.check_stall, then=wake)
         if not self._final_check.done():
             return None
         found, self._final_check = self._final_check.result(), None
         if isinstance(found, Ready):
             return found
         if found:
-            self._progress.excuse(now)
+            self._progress.reset(now)
             return None
         where = f" in the phase {self._phase}" if self._phase else ""
         line = f"no progress for {self._progress.still_s(now):.0f} s{where}"

@@ -49,7 +49,7 @@ class Verifier:
         self._launch, self._assumed = launch, launch.endpoint
         self._use_endpoint()
         default = "request" if launch.workload.on_cpu else "prefill"
-        mode = launch.options.probe or ("health" if self._pauses.harmless_health else default)
+        mode = launch.options.probe or ("health" if self._pauses.safe_health else default)
         self._mode = "request" if launch.plan.is_last_resort and mode != "health" else mode
         self._errors = 0
         self.loading = False
@@ -69,7 +69,7 @@ class Verifier:
             return Failure("port_in_use", (ports.describe(launch.endpoint, others),))
         return self._on_shared_port(others) if launch.scanner.launch.phase == "serving" else None
 
-    def last_look(self) -> Ready | bool:
+    def check_stall(self) -> Ready | bool:
         """Runs before a stall counts as a hang. True means that the server listens elsewhere."""
         launch = self._launch
         ours, others = launch.listeners()
@@ -92,7 +92,7 @@ class Verifier:
         launch = self._launch
         self._pauses = Pauses(launch, launch.endpoint)
         routes = launch.workload.profile.data["probes"]
-        health = self._pauses.harmless_health or routes["health"]
+        health = self._pauses.safe_health or routes["health"]
         self._prober = Prober(launch.endpoint, {**routes, "health": health})
 
     def _find_moved_server(self, in_any_process: bool) -> bool:
@@ -125,7 +125,7 @@ class Verifier:
         launch, endpoint = self._launch, self._launch.endpoint
         if endpoint.interface == "port":
             return assume_ready(launch, "port")
-        if self._pauses.harmless_health and launch.scanner.launch.phase == "http":
+        if self._pauses.safe_health and launch.scanner.launch.phase == "http":
             return None  # that route answers before the engine's own warm-up is over
         health = self._prober.health()
         if health.tls_refused and self._failed_again():

@@ -4,8 +4,8 @@ import contextlib
 import json
 import os
 import re
-from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import NamedTuple
 
 from autolaunch.core import blocking, versions
 from autolaunch.integrations.containers.run_line import RunLine
@@ -21,10 +21,9 @@ _OFFICIAL = {
 }
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(NamedTuple):
     entry_point: list[str]
-    default_arguments: list[str] = field(default_factory=list)
+    default_arguments: tuple[str, ...] = ()
 
 
 def start(line: RunLine) -> Start | None:
@@ -58,7 +57,7 @@ def _inspect(line: RunLine) -> Start | None:
     config = blocking.program(argv, os.environ, _TIMEOUT_S)
     if not isinstance(config, dict):
         return None
-    return Start(_words(config.get("Entrypoint")), _words(config.get("Cmd")))
+    return Start(_words(config.get("Entrypoint")), tuple(_words(config.get("Cmd"))))
 
 
 def _words(value: object) -> list[str]:

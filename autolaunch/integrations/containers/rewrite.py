@@ -28,8 +28,8 @@ def rewrite(
     """Returns the new command, and notes. `own` are autolaunch's options, `added` docker's."""
     notes: list[str] = []
     start = images.start(line)
-    entry_point = start.entry_point if start else []
-    arguments = list(line.arguments or (start.default_arguments if start else ()))
+    entry_point, default_arguments = start or images.Start([])
+    arguments = list(line.arguments or default_arguments)
     whole = [*entry_point, *arguments]
     if any(_OURS in word for word in whole) or PROGRAM in (*entry_point, *arguments[:1]):
         raise UsageError("this command already runs autolaunch in the container: run it as it is")
@@ -53,7 +53,9 @@ def rewrite(
 
     kept = [o for o in line.options if not (first and o.name == "--entrypoint")]
     ours = ["-v", f"{build}:{_MOUNT}:ro", *added, *(["--entrypoint", first] if first else [])]
-    stop_s = math.ceil(_grace_s(command, options)) + _CLEAN_UP_S
+    # The engine's config file is not read, since it is in the container.
+    workload = Workload(recognise.recognise(command, {}, options.engine))
+    stop_s = math.ceil(Service(workload, options).grace_s) + _CLEAN_UP_S
     given_s = line.values("--stop-timeout")[-1:]
     if not given_s or (given_s[0].isdecimal() and float(given_s[0]) < stop_s):
         kept = [o for o in kept if o.name != "--stop-timeout"]
@@ -96,12 +98,6 @@ def _into_script(script: str, own: Sequence[str], notes: list[str]) -> tuple[str
     elif later or leading[-1] != "exec":
         notes.append("a shell does not forward stop signals: run autolaunch last, with exec")
     return f"{before}{shlex.join([_OURS, *own])} {after}", command.split()
-
-
-def _grace_s(command: Sequence[str], options: Options) -> float:
-    """The engine's config file is not read, since it is in the container."""
-    workload = Workload(recognise.recognise(command, {}, options.engine))
-    return Service(workload, options).grace_s
 
 
 def _no_engine(line: RunLine, start: images.Start | None, whole: Sequence[str]) -> str:
