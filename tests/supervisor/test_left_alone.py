@@ -399,7 +399,7 @@ def test_on_unified_memory_a_loss_that_no_process_shows_is_ours_while_we_start(
     launch = SimpleNamespace(
         control=SimpleNamespace(now=lambda: next(seconds)),
         tree=SimpleNamespace(processes=list),
-        job=SimpleNamespace(engine=SimpleNamespace(on_cpu=False)),
+        workload=SimpleNamespace(on_cpu=False),
         attempt=SimpleNamespace(verified=serving),
         scanner=Scanner({}),
     )
