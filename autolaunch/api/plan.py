@@ -205,7 +205,7 @@ def _why_no_estimate(inputs: Inputs) -> str:
     if model.unknown or not model.config:
         return f"the model cannot be sized: {model.unknown or 'the command names none'}"
     if inputs.machine.cards is None and inputs.placement.device is None:
-        return "no GPU can be read here (--gpu plans for a card by name)"
+        return "no GPU can be read here (name one with --gpu, as in --gpu L4)"
     return "its ranks may run on GPUs of other machines"
 
 

@@ -69,7 +69,7 @@ def test_co_tenants_concession_is_not_kept_and_it_never_shrinks_a_verified_conte
     alone = once(machine).ready()["context"]
     machine.hold(0, 3)
     refused = once(machine)
-    assert crowded < 24_000 <= alone and refused.code == 75 and "verified before" in refused.said
+    assert crowded < 24_000 <= alone and refused.code == 75 and "served before" in refused.said
     assert once(machine, options=["--min-context", "2048"]).code == 0
 
 

@@ -78,7 +78,7 @@ def test_record_of_the_first_release_is_used(rig, once, run_first_release, store
     assert (after["attempt"], after["context"]) == (1, before["context"])
     (new_path,) = records.paths(store)
     new = records.load(new_path)
-    assert (new.request, new.attempts[0]) == (old.request, old.attempts[0])
+    assert (new.limits_digest, new.attempts[0]) == (old.limits_digest, old.attempts[0])
     assert (new_path == path) == (not secrets) and "LEAK" not in new_path.read_text()
     assert modes(store) == {0o600, 0o700}
 

@@ -135,7 +135,10 @@ def test_sustained_preemption_gives_advice_once_and_no_restart(rig, start):
     run = start([*QUICK, *machine.command()], machine.env)
     assert run.wait_for("pressure")["preempted"] > 0
     time.sleep(3)
-    assert (len(run.events("pressure")), run.causes) == (1, []) and "FP8 cache" in run.said
+    assert (len(run.events("pressure")), run.causes) == (
+        1,
+        [],
+    ) and "FP8 for --kv-cache-dtype" in run.said
 
 
 def test_xid_79_ends_with_74_and_no_relaunch(rig, start):
