@@ -138,7 +138,7 @@ def test_secret_is_only_ever_named(words, env, name, written):
     ("words", "env", "complaint"),
     [
         ([], {}, "no command"),
-        (["bash", "-c", "vllm serve m"], {}, "hides the engine"),
+        (["bash", "-c", "vllm serve m"], {}, "from outside bash"),
         (["--status-port", "http", *VLLM], {}, "--status-port wants"),
         (["--max-attempts", "0", *VLLM], {}, "--max-attempts wants"),
         (VLLM, {"VLLM_X": os.fsdecode(b"\xff")}, "VLLM_X is not UTF-8"),
