@@ -142,7 +142,7 @@ def test_repairs_end_and_break_no_floor_pin_or_ceiling(
     assert isinstance(last, Refusal)
     assert len({made.workload.edited(p.edits).command.argv for p in plans}) == len(plans)
     for one in plans:
-        assert made.request.pinned.isdisjoint(one.changes)
+        assert made.limits.pinned.isdisjoint(one.changes)
         assert (one.settings.context or one.min_context) >= one.min_context
         assert "-c 32768" not in flags or one.settings.cells <= 32768
 
