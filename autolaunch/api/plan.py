@@ -184,7 +184,7 @@ def _verdict(inputs: Inputs, decision: Plan | Refusal, end: Outcome) -> Iterator
     if end.fits is None:
         yield f"there is no estimate, since {_why_no_estimate(inputs)}; {_AS_GIVEN}"
     elif not end.fits and memory.understood:
-        yield f"it is expected to fail, but that is not certain, so {_AS_GIVEN}"
+        yield "it is expected to fail, but that is not certain, so it will be tried"
     elif end.plan != decision:
         repairs = words.listed([words.edit_line(workload, edit, {}) for edit in end.plan.edits])
         yield (

@@ -39,5 +39,5 @@ def refuse_run_line(command: Sequence[str], own: Sequence[str], options: Options
     sys.stdout.flush()
     if not sys.stdout.isatty():  # stdout may not be where the user reads our messages
         hint = f"Put autolaunch inside it: {new_command}"
-    problem = f"autolaunch cannot supervise an engine from outside its {line.name} container."
+    problem = f"an engine cannot be supervised from outside its {line.name} container."
     raise UsageError("\n".join([problem, hint, *notes]))

@@ -33,9 +33,9 @@ def _read(workload: Workload, before: Machine, cards: Sequence[Gpu] | None) -> M
         return Machine(host=memory.cpu_device())
     if cards is None:
         if (installed := gpus.installed(workload.platform)) is None:
-            build = f"its {workload.platform} build" if workload.platform else "the engine"
+            build = f" for the engine's {workload.platform} build" if workload.platform else ""
             # An engine that spreads over any GPUs also runs on none.
-            why = None if workload.ranks.spreads else f"the GPUs (none for {build} can be read)"
+            why = None if workload.ranks.spreads else f"the GPUs (no driver{build} answers)"
             return replace(before, uncertain=why)
         cards, uncertain = gpus.visible(installed, env), gpus.uncertain(installed, env)
     if workload.flags.device_ids:

@@ -147,7 +147,7 @@ def _refuse_if_hidden(argv: Sequence[str], program: int | None) -> None:
             if inside != list(argv)
             else "Put autolaunch inside it, directly before the engine's own command."
         )
-        raise UsageError(f"autolaunch cannot supervise an engine from outside {name}.\n{hint}")
+        raise UsageError(f"an engine cannot be supervised from outside {name}.\n{hint}")
 
 
 def offset_in(script: str) -> int | None:

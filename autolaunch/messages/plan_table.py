@@ -30,7 +30,7 @@ def plan(data: Mapping[str, Any], title: str) -> Iterator[str]:
         yield from ("", f"context      {data['context']:,} tokens")
     if requests := data["concurrency"]:
         token_kib = data["kv_bytes_per_token"] / 1024
-        yield f"KV cache     {data['kv_tokens']:,} tokens of {token_kib:g} KiB"
+        yield f"KV cache     {data['kv_tokens']:,} tokens, at {token_kib:g} KiB each"
         yield (
             f"concurrency  {requests['full_length']:.2f} requests at full length, "
             f"{requests['typical']:.0f} at {requests['request_tokens']:,} tokens"

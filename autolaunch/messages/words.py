@@ -80,8 +80,8 @@ def reductions(
         if key in _REDUCTIONS and new != old and not (key == "seqs" and new > old):
             found.append(_REDUCTIONS[key].format(new=new, old=old))
         elif key in ("fraction", "pool_bytes") and old and new < old:
-            moved = f"{_value(key, old)} -> {_value(key, new)}"
-            found.append(f"KV cache memory: {memory.workload.label(key)} {moved}")
+            label = memory.workload.label(key)
+            found.append(f"KV cache memory, since {label} is lowered to {_value(key, new)}")
     return [*found, *memory.own_reductions(plan.settings, log)]
 
 

@@ -41,7 +41,14 @@ def alternatives(inputs: Inputs, evidence: Sequence[Attempt], served: int | None
             None, 1, frozenset(), limits.allowed, limits.memory_bytes, limits.reserve_bytes
         )
         problem = Problem.of(lenient, memory, evidence)
-        found.append(_tried(_WhatIf("no minimum and no --pin", "a shorter context", problem), None))
+        found.append(
+            _tried(
+                _WhatIf(
+                    "the same command", "without --min-context, --min-concurrency or --pin", problem
+                ),
+                None,
+            )
+        )
     return list(filter(None, found))
 
 

@@ -18,14 +18,9 @@ from autolaunch.planning.decision import Plan
 from autolaunch.planning.problem import REMEDIES, Problem
 from autolaunch.planning.steps import SMALLEST, is_leaner, leaner
 
-WHAT_THE_CACHE_HOLDS = "which is what the KV cache holds"
+WHAT_THE_CACHE_HOLDS = "so that it fits the KV cache"
 _HIGHEST_FRACTION = 0.95
-_STEPS = (
-    ("graph_size",),
-    ("batch_tokens", "seqs"),
-    ("graph_size", "batch_tokens", "seqs"),
-    ("eager",),
-)
+_STEPS = (("graph_size",), ("batch_tokens", "seqs"), ("graph_size", "batch_tokens", "seqs"))
 # A first cut that serves is mostly kept, so it must not be far below the central estimate.
 _DEEPEST_CUT = 0.935
 _WORTH_FEWER_SLOTS = 1.03
@@ -125,7 +120,10 @@ def _ladder(problem: Problem) -> list[_Candidate]:
         changes = leaner(ladder[-1].settings, *keys).changed_from(ladder[-1].settings)
         if (step := _reduced(problem, ladder[-1], changes, purpose)) != ladder[-1]:
             ladder.append(step)
-    return ladder
+    # For the default minimum, so little is left by now that a small step would waste an attempt.
+    bases = [first, ladder[-1]] if problem.limits.min_context else ladder[-1:]
+    eager = [_reduced(problem, one, {"eager": True}, purpose) for one in bases]
+    return [*ladder, *(one for one in eager if one not in ladder)]
 
 
 def _remedies(problem: Problem) -> list[Changes]:

@@ -74,6 +74,10 @@ def explained(problem: Problem, failure: Failure | None) -> Refusal:
     if failure is None:
         is_empty = (problem.cache.size_bytes(problem.given, OPTIMISTIC) or 0) <= 0
         failure = Failure("no_kv_memory" if is_empty else "context_exceeds_kv")
+    is_demanding = problem.limits.min_context or problem.limits.min_concurrency > 1
+    if is_demanding and failure.cause == "context_exceeds_kv":
+        advice = "Lower --min-context or --min-concurrency, or give the engine more memory."
+        failure = replace(failure, advice=advice)
     if pinned := sorted(problem.limits.pinned | workload.adapter.pinned(workload)):
         reason += f", with {', '.join(map(workload.label, pinned))} pinned"
     return Refusal.after(failure, reason)

@@ -83,3 +83,8 @@ def test_idle_request_slots_make_room_for_a_small_kv_cache():
 def test_request_slots_are_otherwise_left_alone(typed):
     _, said = start(rollout("0.5.5", "Llama-3.1-8B", "A10G", typed=typed))
     assert len(said) == 1 and "seqs" not in said[0]
+
+
+def test_batch_is_kept_if_turning_cuda_graphs_off_gives_the_minimum_context():
+    result, said = start(rollout("0.35.0", "Qwen3-8B", "L4"), min_context=32768)
+    assert result.context >= 32768 and "eager" in said[-1] and "batch_tokens" not in said[-1]
