@@ -51,11 +51,9 @@ def _is_too_slow(pattern: str) -> bool:
         for start in (0, *range(max(end - 8, 0), end))
     }
     _, worst = max(((cpu_s(*cut, _SHORT), cut) for cut in cuts), default=(0, ("", "a")))
-    # A busy machine can distort one measurement, so the growth must show three times.
-    return all(
-        cpu_s(*worst, _LONG) > _MAX_GROWTH * cpu_s(*worst, _SHORT) + _CLOCK_NOISE_S
-        for _ in range(3)
-    )
+    # A busy machine only ever slows a search down, so the least of three times is the true one.
+    short_s, long_s = (min(cpu_s(*worst, length) for _ in range(3)) for length in (_SHORT, _LONG))
+    return long_s > _MAX_GROWTH * short_s + _CLOCK_NOISE_S
 
 
 if __name__ == "__main__":

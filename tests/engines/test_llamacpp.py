@@ -17,7 +17,7 @@ from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.planner import plan
 from autolaunch.supervisor import lost_lines
-from harness import AUTOLAUNCH
+from harness import AUTOLAUNCH, eventually
 from knowing import known_of
 from sim.rig import free_port
 
@@ -276,7 +276,7 @@ def test_log_that_breaks_off_in_mid_line_still_gets_the_context_that_fits(start,
     model = gguf_files.tiny(tmp_path / "tiny.gguf", context_length=1 << 21)
     command = [server, "-m", model, "--port", free_port(), "-c", 1 << 21, "-np", 4]
     run = start(command, program=["prlimit", f"--data={GIB}", "--core=0", *AUTOLAUNCH])
-    run.wait_for("launch", count=2)
+    eventually(lambda: "attempt 2: starting" in run.said)
     cells = int(re.search(r"--ctx-size 2097152 -> (\d+)", run.said)[1])
     assert run.causes[0] == "oom_kv_alloc" and GIB / 4 < cells * KIB < GIB * 0.8
 

@@ -237,7 +237,7 @@ def use_damaged_model(rng):
     command = [*COMMANDS[rng.choice(("vllm", "sglang", "trtllm"))][:-1], "damaged"]
     plan(rng, command)
     known = known_for(command)
-    [*doctor.files(known.inputs), *doctor.tokenizer(known.inputs)]
+    [*doctor.files(known.workload), *doctor.tokenizer(known.workload)]
 
 
 def gguf_headers(rng):
@@ -270,7 +270,7 @@ def gguf_headers(rng):
             file.truncate(rng.choice((len(head), path.stat().st_size)))
     command = ["llama-server", "-m", path.name, *["-c", "900000", "-ngl", "99"] * rng.randrange(2)]
     plan(rng, command)
-    list(doctor.files(known_for(command)))
+    list(doctor.files(known_for(command).workload))
 
 
 def own_profiles(rng):
