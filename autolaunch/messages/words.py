@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from autolaunch.core import events, text
+from autolaunch.core import text
 from autolaunch.core.edit import Edit
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.settings import AUTO, Changes
@@ -94,9 +94,9 @@ def capacity(context: int | None, log: Measurements) -> str:
     return f", with {' and '.join(parts)}" if parts else ""
 
 
-def preemptions(memory: MemoryModel, event: events.Preemptions) -> str:
+def preemptions(memory: MemoryModel, preempted: int, seconds: int, running: float | None) -> str:
     label = memory.workload.label
-    running = f", with {event.running:.0f} running" if event.running else ""
+    beside = f", with {running:.0f} running" if running else ""
     fp8 = (
         [f"FP8 for {label('kv_dtype')}, which doubles the KV cache"]
         if memory.remedy("fp8-kv")
@@ -104,8 +104,8 @@ def preemptions(memory: MemoryModel, event: events.Preemptions) -> str:
     )
     cures = [*fp8, f"a lower {label('seqs')}", f"a lower {label('context')}", "more GPUs"]
     return (
-        f"the KV cache is full, which lowers throughput: {event.preempted:,} requests were "
-        f"preempted in {event.seconds} s{running}. Try, in this order: {listed(cures)}"
+        f"the KV cache is full, which lowers throughput: {preempted:,} requests were "
+        f"preempted in {seconds} s{beside}. Try, in this order: {listed(cures)}"
     )
 
 

@@ -163,7 +163,8 @@ class Report:
             case events.Recovered():
                 self.say("the server answers again")
             case events.Preemptions():
-                self.say(words.preemptions(self._known.inputs.memory, event))
+                memory = self._known.inputs.memory
+                self.say(words.preemptions(memory, event.preempted, event.seconds, event.running))
             case events.Paused() | events.Resumed() | events.Warned():
                 self.say(event.message)
         self.tell(event)
