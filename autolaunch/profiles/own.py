@@ -178,6 +178,8 @@ def _message(node: yaml.Node) -> Any:
 
 
 def _engine(shipped: Mapping[str, Any]) -> Check:
+    from autolaunch.profiles import own_migrations  # which is built from the checks above
+
     conditions = {"versions": _VERSIONS, "card": _text, "min_gib": _number(), "min_tp": _number()}
     rows = {
         key: _many(_fields({**conditions, "value": _like(key, known[-1]["value"])}, "value"))
@@ -190,6 +192,7 @@ def _engine(shipped: Mapping[str, Any]) -> Check:
             "defaults": _fields(rows),
             "features": _each(_VERSIONS, shipped.get("features", {})),
             "understood": _UNDERSTOOD,
+            "migrations": _many(own_migrations.entry),
         }
     )
 
