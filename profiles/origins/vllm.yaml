@@ -4,6 +4,10 @@ code: [vllm/*.py]
 parsers: [vllm/engine/arg_utils.py, vllm/entrypoints/*cli_args.py, vllm/entrypoints/cli/*.py, vllm/scripts.py]
 fields: [vllm/entrypoints/*cli_args.py]
 settings: [vllm/engine/arg_utils.py, vllm/entrypoints/*cli_args.py, vllm/config.py, vllm/config/*.py, vllm/platforms/cpu.py, vllm/platforms/cuda.py]
+# From here on, the parser adds --disable-X to each --enable-X.
+opposites: ">=0.35"
+# The parser rewrites these before it looks them up.
+undeclared_flags: [-O]
 
 defaults:
   port: {names: [port, --port]}

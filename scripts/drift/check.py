@@ -5,7 +5,7 @@ import re
 import sys
 import sysconfig
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,10 @@ class Check:
         self.found, self.lines = Counter[str](), list[str]()
         self.drifted = False
 
-    def run(self) -> None:
+    def run(self, migrations: Iterable[tuple[str, bool]]) -> None:
         self._flags()
+        for claim, holds in migrations:
+            self._report("migration", claim, holds)
         self._defaults()
         self._messages()
 

@@ -15,6 +15,7 @@ from harness import ROOT
 PROFILE = r"""
 title: vLLM
 distributions: [toy-engine]
+syntax: {abbreviations: true}
 flags:
   context: {names: [--window >=2.0, --length <2.0]}
   port: {names: [--port]}
@@ -41,6 +42,12 @@ foreign: {argparse: ["usage: "], torch: [Device string is empty]}
 composed: {"Error: cancelled": [cancelled], "usage: ": ["usage: "]}
 versions: {"<2.0": [Old words], ">=2.1": [--lora, --window]}
 """
+MIGRATIONS = """
+migrations:
+  - {renamed: {--length: --window}, versions: ">=2.0"}
+  - {variable: TOY_OLD, versions: ">=2.0", ignored: true, cost: none}
+"""
+FLAGS = '{"1.0": [--length, --seed], "3.0": [--later]}'
 SOURCE = {
     "toy/args.py": """
 open("ran", "w")
@@ -49,6 +56,7 @@ class Args:
     fraction: float = Field(default=0.92, ge=0.9)
 def add(parser, gib):
     parser.add_argument("--window")
+    parser.add_argument("--seed")
     seqs = 1024 if gib >= 70 else 256
 """,
     "toy/worker.py": """
@@ -66,7 +74,8 @@ def capture_model(code):
 
 @pytest.fixture
 def check(tmp_path):
-    for kind, text in (("engines", PROFILE), ("origins", ORIGINS)):
+    kinds = {"engines": PROFILE, "origins": ORIGINS, "migrations": MIGRATIONS}
+    for kind, text in {**kinds, "origins/flags": FLAGS}.items():
         (tmp_path / kind).mkdir()
         (tmp_path / kind / "vllm.yaml").write_text(text)
 
@@ -92,13 +101,19 @@ def check(tmp_path):
 
 def test_release_without_drift(check):
     done = check()
-    assert (done.returncode, done.stdout) == (0, "vLLM 2.0 has 2 flags, 3 defaults, 9 messages\n")
+    assert (done.returncode, done.stdout) == (
+        0,
+        "vLLM 2.0 has 2 flags, 3 defaults, 9 messages, 4 migrations\n",
+    )
 
 
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('"--window"', '"--window-size"', "flag --window (context)"),
+        ('"--seed"', '"--salt"', "--seed (of 1.0) is lost, and not in the table"),
+        ('"--seed"', '"--seed", "--length"', "--length is marked as rejected"),
+        ('"--seed"', '"--seed", "--length-limit"', "--length is marked as rejected"),
+        ('"--seed"', '"--seed", default=getenv("TOY_OLD")', "TOY_OLD is marked as ignored"),
         ("port: int", "http_port: int", "flag --port (port)"),
         ("default=0.92, ge=0.9", "default=0.95, ge=0.92", "default fraction {'value': 0.92}"),
         (">= 70", ">= 90", "default seqs {'min_gib': 70"),
@@ -116,6 +131,18 @@ def test_release_without_drift(check):
 def test_each_kind_of_drift_is_reported(check, old, new, said):
     done = check(old, new)
     assert done.returncode == 1 and len(done.drift) == 1 and said in done.drift[0]
+
+
+def test_flag_that_is_a_successor_too_is_missed_twice(check):
+    assert check('"--window"', '"--window-size"').drift == [
+        "DRIFT: flag --window (context)",
+        "DRIFT: migration --length has the successor --window, which is missing",
+    ]
+
+
+def test_recorded_flag_is_missed_when_a_later_release_loses_it(check):
+    assert check('"--seed"', '"--seed", "--new"', source=["src", "--record"]).returncode == 0
+    assert check().drift == ["DRIFT: migration --new (of 2.0.0) is lost, and not in the table"]
 
 
 def test_profile_is_taken_as_it_applies_to_the_version(check):
