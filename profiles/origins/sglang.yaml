@@ -4,6 +4,10 @@ code: [sglang/srt/*.py, sglang/cli/*.py, sglang/launch_server.py, sglang/utils.p
 parsers: [sglang/srt/server_args.py, sglang/srt/arg_groups/*.py, sglang/cli/serve.py]
 fields: [sglang/srt/server_args.py, sglang/srt/arg_groups/fields/*.py]
 settings: [sglang/srt/server_args.py, sglang/srt/arg_groups/*.py, sglang/srt/model_executor/*.py, sglang/srt/mem_cache/kv_cache_configurator.py]
+# scripts/uncovered-messages reads these.
+startup: [sglang/srt/server_args.py, sglang/srt/arg_groups/*.py, sglang/srt/configs/model_config.py, sglang/srt/model_loader/*.py,
+  sglang/srt/model_executor/*.py, sglang/srt/distributed/*.py, sglang/srt/layers/attention/attention_registry.py,
+  sglang/srt/layers/quantization/*.py, sglang/srt/lora/lora_manager.py, sglang/srt/entrypoints/engine.py, sglang/srt/utils/common.py]
 
 defaults:
   port: {names: [port]}

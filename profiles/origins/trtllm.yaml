@@ -4,6 +4,8 @@
 code: [tensorrt_llm/*]
 parsers: [tensorrt_llm/commands/*.py]
 settings: [tensorrt_llm/commands/*.py, tensorrt_llm/llmapi/llm_args.py, tensorrt_llm/builder.py]
+# scripts/uncovered-messages reads these.
+startup: [tensorrt_llm/commands/serve.py, tensorrt_llm/llmapi/llm_args.py, tensorrt_llm/mapping.py, tensorrt_llm/_torch/pyexecutor/*.py]
 
 defaults:
   port: {names: [--port]}

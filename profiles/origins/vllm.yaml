@@ -8,6 +8,14 @@ settings: [vllm/engine/arg_utils.py, vllm/entrypoints/*cli_args.py, vllm/config.
 opposites: ">=0.35"
 # The parser rewrites these before it looks them up.
 undeclared_flags: [-O]
+# scripts/uncovered-messages reads these.
+startup: [vllm/config.py, vllm/config/*.py, vllm/envs.py, vllm/engine/arg_utils.py, vllm/entrypoints/*cli_args.py,
+  vllm/entrypoints/cli/serve.py, vllm/platforms/*.py, vllm/transformers_utils/config.py, vllm/transformers_utils/repo_utils.py,
+  vllm/tokenizers/hf.py, vllm/model_executor/model_loader/*.py, vllm/model_executor/models/registry.py,
+  vllm/model_executor/layers/quantization/*.py, vllm/model_executor/layers/fused_moe/oracle/*.py, vllm/compilation/*.py,
+  vllm/distributed/parallel_state.py, vllm/distributed/utils.py, vllm/v1/attention/backends/*.py, vllm/v1/core/kv_cache_utils.py,
+  vllm/v1/engine/utils.py, vllm/v1/executor/*.py, vllm/v1/worker/gpu_worker.py, vllm/v1/worker/cpu_worker.py, vllm/v1/worker/utils.py,
+  vllm/lora/peft_helper.py]
 
 defaults:
   port: {names: [port, --port]}
