@@ -157,8 +157,11 @@ CAUSES = {
     "unsupported": _environment(
         "not supported by this engine or GPU", exit_code=Exit.CANNOT, retries=1
     ),
+    "proxy": _environment("an HTTP proxy is in the way"),
+    "compile_cache": _environment("a cache of compiled kernels cannot be used"),
     "port_in_use": _environment("the address is in use"),
     "bad_arguments": _environment("the engine rejects its arguments", exit_code=Exit.CANNOT),
+    "bad_output": Cause("the model's output is degenerate"),
     "hardware": Cause("a hardware fault", "hardware", Exit.HARDWARE),
     "hang": Cause("the engine hangs", exit_code=Exit.TRY_AGAIN, retries=1),
     "unknown": Cause("the engine failed for no known reason", exit_code=Exit.TRY_AGAIN),

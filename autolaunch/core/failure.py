@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from autolaunch.core.causes import CAUSES, Exit
+from autolaunch.core.fix import Fix
 from autolaunch.core.measurements import Measurements
 
 PHASES = (
@@ -50,6 +51,8 @@ class Failure:
     """The setting that the engine's message points at."""
     transient: bool = False
     advice: str | None = None
+    fixes: tuple[Fix, ...] = ()
+    """These changes may cure it. They are to be tried in this order."""
 
     @property
     def family(self) -> str | None:

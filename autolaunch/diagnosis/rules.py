@@ -2,11 +2,13 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from autolaunch import profiles
+from autolaunch.core.edit import Cost
+from autolaunch.core.fix import Fix, fill
 
 LISTS = (
     "quotes",
@@ -25,6 +27,10 @@ LISTS = (
     "wrappers",
 )
 GROUPS = ("phases", "frames", "causes")
+_PLAIN_TOKEN = re.compile(r"[A-Za-z0-9._][A-Za-z0-9._-]{0,99}")
+_SHARED_WORDS = ("upport", "compatible", "must ", "requires", "ailed", "annot ", "nvalid", "rror")
+"""Many causes hold one of these, and few lines of a healthy engine do. One search for the word
+stands for the searches for all of those literals."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,11 @@ class Rule:
     host: bool = False
     lever: str | None = None
     advice: str | None = None
+    fixes: Sequence[Any] = ()
+    """They are kept as the profile has them, since few are ever needed."""
+    engine: str | None = None
+    literals: tuple[str, ...] = ()
+    """The line must hold one of these, if the rule is indexed by a shared word."""
 
     @property
     def routine(self) -> bool:
@@ -48,9 +59,38 @@ class Rule:
         return (self.section, self.name) == ("phases", "serving")
 
     def applies(self, line: str) -> bool:
+        for literal in self.literals:
+            if literal in line:
+                break
+        else:
+            if self.literals:
+                return False
         return (self.match is None or re.search(self.match, line) is not None) and not (
             self.unless and re.search(self.unless, line)
         )
+
+    def advice_for(self, line: str) -> str | None:
+        """Returns None if the advice needs a value that the line does not give."""
+        values, lacking = self._captured(line)
+        if self.advice is None or any(f"{{{name}}}" in self.advice for name in lacking):
+            return None
+        return fill(self.advice, values)
+
+    def fixes_for(self, line: str) -> tuple[Fix, ...]:
+        """A fix that needs a value which the line does not give is left out."""
+        values, lacking = self._captured(line)
+        fixes = _parsed(self.fixes, self.engine)
+        return tuple(fix.filled(values) for fix in fixes if fix.placeholders.isdisjoint(lacking))
+
+    def _captured(self, line: str) -> tuple[dict[str, str], set[str]]:
+        """Returns the values of the named groups, and the names of those that have none.
+
+        Anyone who can write to the log chooses these values, so only a plain token is taken.
+        """
+        pattern = re.compile(self.match or "")
+        groups = match.groupdict("") if (match := pattern.search(line)) else {}
+        values = {name: text for name, text in groups.items() if _PLAIN_TOKEN.fullmatch(text)}
+        return values, pattern.groupindex.keys() - values.keys()
 
 
 Index = Mapping[bytes, list[Rule]]
@@ -60,14 +100,17 @@ Index = Mapping[bytes, list[Rule]]
 def index(*engines: str) -> Index:
     """An engine's own rules come before the common ones, and so win on a line that both match."""
     found: dict[bytes, list[Rule]] = {}
-    sources = [*(profiles.engine(name).data for name in engines), profiles.read("common")]
-    entries = (entry for source in sources for entry in _entries(source))
-    for order, (section, name, entry) in enumerate(entries):
+    entries = ((one, *entry) for one, source in _sources(engines) for entry in _entries(source))
+    for order, (engine, section, name, entry) in enumerate(entries):
         fields = dict(entry) if isinstance(entry, dict) else {"text": entry}
         text = fields.pop("text")
-        rule = Rule(section, name, order, **fields)
-        for literal in [text] if isinstance(text, str) else text:
-            found.setdefault(literal.encode(), []).append(rule)
+        literals = (text,) if isinstance(text, str) else tuple(text)
+        keys = tuple(dict.fromkeys(map(_key, literals))) if section == "causes" else literals
+        if keys != literals:
+            fields["literals"] = literals
+        rule = Rule(section, name, order, engine=engine, **fields)
+        for key in keys:
+            found.setdefault(key.encode(), []).append(rule)
     for literal in (b"Error", b"Exception", b"Traceback (most recent", b"bove exception"):
         found.setdefault(literal, [])
     return found
@@ -80,6 +123,39 @@ def without(section: str, index: Index) -> Index:
         for literal, rules in index.items()
         if {rule.section for rule in rules} != {section}
     }
+
+
+def hang_fixes(engine: str, phase: str | None) -> tuple[Fix, ...]:
+    """Returns the fixes for a hang in this phase that no line explains."""
+    return tuple(
+        fix
+        for name, source in _sources([engine])
+        for fix in _parsed(source.get("hangs", {}).get(phase, ()), name)
+    )
+
+
+def _parsed(entries: Iterable[Any], engine: str | None) -> Iterator[Fix]:
+    """A list may stand among the entries, so that several rules can share it by a YAML alias."""
+    for entry in entries:
+        if isinstance(entry, list):
+            yield from _parsed(entry, engine)
+            continue
+        fields = {"engines": [engine] if engine else [], **entry, "cost": Cost(entry["cost"])}
+        for key, value in fields.items():
+            if isinstance(value, dict):
+                fields[key] = tuple((k, v if v is True else str(v)) for k, v in value.items())
+            elif isinstance(value, list):
+                fields[key] = tuple(value)
+        yield Fix(**fields)
+
+
+def _key(literal: str) -> str:
+    return next((word for word in _SHARED_WORDS if word in literal), literal)
+
+
+def _sources(engines: Iterable[str]) -> list[tuple[str | None, Mapping[str, Any]]]:
+    own = ((name, profiles.engine(name).data) for name in engines)
+    return [*own, (None, profiles.read("common"))]
 
 
 def _entries(source: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:

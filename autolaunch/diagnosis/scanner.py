@@ -148,14 +148,16 @@ class Scanner:
             rule = next(named, rule)
         # A traceback quotes the `raise` statement before it prints the message.
         said = (c for c in candidates if c.rule is best.rule and not _QUOTED_SOURCE.search(c.line))
+        line = next(said, best).line
         return Failure(
             self._cause(rule, phase),
-            (next(said, best).line,),
+            (line,),
             phase,
             Measurements.of(launch.measured),
             rule.lever,
             rule.transient,
-            rule.advice,
+            rule.advice_for(line),
+            rule.fixes_for(line),
         )
 
     def _cause(self, rule: Rule, phase: str | None) -> str:

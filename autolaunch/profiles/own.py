@@ -12,9 +12,11 @@ from typing import Any
 
 import yaml
 
-from autolaunch.core import blocking, versions, yaml_file
+from autolaunch.core import blocking, folders, versions, yaml_file
 from autolaunch.core.causes import CAUSES
+from autolaunch.core.edit import Cost
 from autolaunch.core.failure import PHASES, UsageError
+from autolaunch.core.fix import PLACEHOLDER, SUPPLIED
 from autolaunch.core.yaml_file import Loader
 from autolaunch.profiles import pattern_trial
 
@@ -177,6 +179,70 @@ def _message(node: yaml.Node) -> Any:
     return _fields(_RULE, "text")(node) if isinstance(node, yaml.MappingNode) else _literal(node)
 
 
+def _cause(node: yaml.Node) -> Any:
+    """A message that may also have fixes, which may use the named groups of its `match`."""
+    pairs = node.value if isinstance(node, yaml.MappingNode) else []
+    if not any(key.value == "fixes" for key, _ in pairs):
+        return _message(node)
+    patterns = (_pattern(value) for key, value in pairs if key.value == "match")
+    groups = re.compile(pattern := next(patterns, "")).groupindex
+    checks = {**_RULE, "match": lambda _: pattern, "fixes": _fixes(SUPPLIED | groups.keys())}
+    return _fields(checks, "text")(node)
+
+
+def _fixes(placeholders: Collection[str]) -> Check:
+    def template(node: yaml.Node) -> str:
+        if isinstance(node, yaml.MappingNode):
+            raise _Wrong(node, "a value that starts with `{` must be in quotes")
+        if not (text := _text(node)).isprintable():
+            raise _Wrong(node, "a value is one line of printable text")
+        if unknown := [name for name in PLACEHOLDER.findall(text) if name not in placeholders]:
+            known = ", ".join(sorted(placeholders))
+            raise _Wrong(node, f"{{{unknown[0]}}} has no value here; choose from {known}")
+        return text
+
+    def setting(name: str) -> Check:
+        def check(node: yaml.Node) -> str | bool:
+            if name.isupper() or node.tag != "tag:yaml.org,2002:bool":
+                return template(node)
+            if node.value.lower() == "false":
+                raise _Wrong(node, "to turn a switch off, list it under `remove`")
+            return node.value.lower() == "true" or template(node)  # `on` and `off` are values
+
+        return check
+
+    fields = _fields(
+        {
+            "set": lambda node: _mapping(node, _TARGET, setting),
+            "remove": _many(_TARGET),
+            "append": lambda node: _mapping(node, _VARIABLE, lambda _: template),
+            "rename": lambda node: _mapping(node, _TARGET, lambda _: _TARGET),
+            "cost": _choice([cost.value for cost in Cost]),
+            "why": _text,
+            "allow": _matching(r"[a-z][a-z0-9-]{0,40}", "float16"),
+            "engines": _many(_choice(folders.engine_names())),
+            "versions": _VERSIONS,
+            "when": _many(_TARGET),
+            "unless": _many(_TARGET),
+            "min_gpus": lambda node: int(_matching("[0-9]{1,4}", "2")(node)),
+        },
+        "cost",
+        "why",
+    )
+
+    def fix(node: yaml.Node) -> Any:
+        if isinstance(node, yaml.SequenceNode):
+            return [fix(one) for one in node.value]
+        found = fields(node)
+        if not any(map(found.get, ("set", "remove", "append", "rename"))):
+            raise _Wrong(node, "a fix needs set, remove, append or rename")
+        if "allow" in found and found["cost"] != Cost.ANSWERS:
+            raise _Wrong(node, "allow goes only with `cost: answers`")
+        return found
+
+    return _many(fix)
+
+
 def _engine(shipped: Mapping[str, Any]) -> Check:
     from autolaunch.profiles import own_migrations  # which is built from the checks above
 
@@ -207,6 +273,8 @@ def _like(key: str, ours: object) -> Check:
 _CONDITION = versions.CONDITION.pattern.replace(r"\d+", r"\d{1,9}")
 _VERSIONS = _matching(rf"{_CONDITION}(?: {_CONDITION})?", ">=0.36 <0.40")
 _SPELLING = _matching(rf"--?[\w-]+(?: {_CONDITION}){{0,2}}", "--new-name >=0.36")
+_TARGET = _matching(r"-{0,2}[A-Za-z_][A-Za-z0-9_.-]{0,200}", "--a-flag` or `A_VARIABLE")
+_VARIABLE = _matching(r"[A-Za-z_][A-Za-z0-9_]{0,200}", "no_proxy")
 _RULE: dict[str, Check] = {
     "text": _many(_literal),
     "match": _pattern,
@@ -217,7 +285,8 @@ _RULE: dict[str, Check] = {
 }
 _MESSAGES: dict[str, Check] = {
     **dict.fromkeys(_LISTS, _many(_message)),
-    "causes": _each(_many(_message), ["oom", *CAUSES]),
+    "causes": _each(_many(_cause), ["oom", *CAUSES]),
+    "hangs": _each(_fixes(SUPPLIED), PHASES),
     "phases": _each(_many(_message), PHASES),
     "frames": _each(_many(_message), PHASES),
     "measurements": _many(_fields({"text": _many(_literal), "match": _pattern}, "text", "match")),

@@ -130,32 +130,66 @@ causes:
   seqs_exceed_cache:
     - failed to allocate buffer for rs cache
   no_device:
-    - {text: "invalid device: ", match: 'error while handling argument'}
+    - text: "invalid device: "
+      match: 'error while handling argument'
+      advice: Give --device a name that `llama-server --list-devices` shows.
+    - {text: invalid value for main_gpu, advice: "Set --main-gpu to a device that `llama-server --list-devices` shows, counted from 0."}
+  toolchain:
+    - text: no backends are loaded
+      advice: llama.cpp finds none of its libggml backends. Keep them in the folder of llama-server, or start it from their folder.
   model_load:
-    - data is not within the file bounds
-    - failed to read key-value pairs
-    - invalid magic characters
-    - failed to read magic
-    - failed to open GGUF file
-    - model must be loaded with the first split
-    - failed to load GGUF split from
-    - "error loading model: missing tensor '"
-    - wrong number of tensors; expected
+    - text: [data is not within the file bounds, failed to read key-value pairs, invalid magic characters, failed to read magic]
+      advice: The file is cut short, or is no GGUF file. Download it again.
+    - {text: failed to open GGUF file, advice: "The file cannot be opened. Check its path and permissions, and in a container its mount."}
+    - text: [model must be loaded with the first split, failed to load GGUF split from]
+      advice: Keep all parts of the model in one folder, and give --model the part that is numbered 00001.
+    - text: ["error loading model: missing tensor '", wrong number of tensors; expected, "' has wrong shape; expected", "key not found in model: "]
+      advice: The file was converted for another version of llama.cpp, or for a fork. Upgrade llama.cpp, or take a newer conversion.
+    - text: "mmap failed: "
+      unless: Cannot allocate memory
+      advice: This file system cannot map the model into memory. Add --no-mmap.
+      fixes: [{set: {--no-mmap: true}, cost: speed, why: so that the model is read and not mapped}]
+    - text: [mismatch between text model, failed to load multimodal model]
+      advice: The projector is missing, or belongs to another model. Correct --mmproj, or add --no-mmproj to serve text only.
+      fixes: [{set: {--no-mmproj: true}, cost: answers, why: so that the model serves text only}]
+      echo: true
     - failed to download model from Hugging Face
     - no GGUF files found in repository
     - {text: gguf_init_from_, match: 'gguf_init_from_\w{1,40}: failed to read'}
     - {text: "error loading model: ", echo: true}
   unsupported:
-    - "unknown model architecture: '"
-    - "unknown pre-tokenizer type: '"
-    - has invalid ggml type
-    - {text: V cache quantization requires flash_attn, advice: "Add --flash-attn on, or leave out --cache-type-v."}
-    - {text: does not divide n_embd_head_, advice: This model's heads cannot take that cache type. Use f16.}
+    - text: ["unknown model architecture: '", "unknown pre-tokenizer type: '", has invalid ggml type, "unknown projector type: "]
+      advice: This build of llama.cpp is too old for the model, or the file is for a fork. Upgrade llama.cpp.
+    - text: [V cache quantization requires flash_attn, "quantized V cache was requested, but this requires Flash Attention"]
+      advice: Add --flash-attn on, or leave out --cache-type-v.
+      fixes:
+        - {set: {--flash-attn: "on"}, cost: speed, why: which a quantized V cache needs}
+        - {remove: [--cache-type-v], cost: capacity, why: so that the V cache is f16}
+    - text: does not divide n_embd_head_
+      advice: This model's heads cannot take that cache type. Leave out --cache-type-k and --cache-type-v.
+      fixes: [{remove: [--cache-type-k, --cache-type-v], cost: capacity, why: so that the KV cache is f16}]
+    - text: [SPLIT_MODE_TENSOR not implemented for architecture, SPLIT_MODE_TENSOR requires flash_attn, SPLIT_MODE_TENSOR and KV cache quantization]
+      advice: This model or these settings do not work with --split-mode tensor. Use --split-mode layer.
+      fixes: [{set: {--split-mode: layer}, cost: speed, why: so that each GPU holds whole layers}]
+    - text: fattn
+      match: 'fattn[\w-]{0,40}\.cuh?:\d{1,9}: (?:fatal error|ERROR)'
+      advice: This build has no flash attention kernel for this model, GPU and cache type. Add --flash-attn off, and leave out --cache-type-v.
+      fixes: [{set: {--flash-attn: "off"}, cost: speed, why: so that attention uses the plain kernels}]
+    - text: please consider disabling jinja
+      advice: llama.cpp cannot parse the model's chat template. Upgrade it, give --chat-template-file, or add --no-jinja.
+      fixes: [{set: {--no-jinja: true}, cost: answers, why: so that a built-in chat template is used}]
   port_in_use:
     - couldn't bind HTTP server socket
   bad_arguments:
-    - "error: invalid argument: "
+    - text: "error: invalid argument: "
+      match: 'argument: --(?P<flag>[\w.-]{1,80})'
+      advice: This build of llama.cpp has no --{flag}. Check its spelling; if it was renamed or removed, replace it or leave it out.
+    - text: "error: invalid argument: "
+      advice: llama.cpp takes this word for no flag's value. Check for a variable that is empty, or a flag before it that lacks its value.
+    - text: unknown value for --flash-attn
+      advice: This build wants a value after the flag. Write --flash-attn on.
     - error while handling argument "
+    - "error: --model is required"
     - error while handling environment variable "
     - n_seq_max must be <=
 

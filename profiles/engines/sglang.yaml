@@ -219,7 +219,12 @@ causes:
   free_memory_short:
     - text: The memory capacity is unbalanced
       transient: true
-      advice: One GPU has far less free memory than the others. Free it, or choose other GPUs.
+      advice: >-
+        One GPU has far less free memory than the others. Free it, or choose other GPUs. If the GPUs differ in
+        size, set SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK=0.
+      fixes:
+        - {versions: ">=0.5.10", set: {SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK: "0"}, cost: capacity, why: &smallest so that the GPU with the least free memory sizes the KV cache}
+        - {versions: "<0.5.10", set: {SGL_DISABLE_TP_MEMORY_INBALANCE_CHECK: "1"}, cost: capacity, why: *smallest}
   oom_graph:
     - text: [Piecewise CUDA Graph failed with error, Capture prefill CUDA graph failed]
       match: out of memory
@@ -240,23 +245,70 @@ causes:
   no_device:
     - {text: No accelerator (, match: available}
   toolchain:
-    - Could not load any common_ops library
+    - text: Could not load any common_ops library
+      advice: >-
+        SGLang's compiled kernels cannot be loaded. The lines after this one say why; most often libnuma is
+        missing, or the kernels were built for another PyTorch or CUDA. Install the versions that SGLang requires.
   model_load:
     - Failed to load the tokenizer
   unsupported:
-    - has no SGlang implementation and
-    - No processor registered for architecture
+    - text: [has no SGlang implementation and, No processor registered for architecture]
+      advice: This version of SGLang does not have this architecture. Upgrade it to the version that the model's card names.
+    - {text: Pipeline Parallel is not compatible with this model, advice: "Leave out --pp-size, and multiply --tp-size by its value."}
+    - text: ["extra_buffer is not supported for", extra_buffer requires platform support]
+      advice: Set --mamba-radix-cache-strategy no_buffer, or in SGLang 0.5.10 --mamba-scheduler-strategy no_buffer.
+      fixes:
+        - {remove: [--mamba-radix-cache-strategy, --mamba-scheduler-strategy], cost: speed, why: so that SGLang chooses how to cache the Mamba state}
     - SGLang only supports sm75 and above
   port_in_use:
     - {text: is not available in, match: 'at \d+ is not available in \d+ seconds', transient: true}
   bad_arguments:
     - was removed in SGLang
-    - Config file not found
+    - {text: Config file not found, raised: true}  # a MoE kernel's tuning file is only warned of
     - Config file must
     - Multiple config files specified
     - Unsupported config option
+    - text: chunked_prefill_size must be divisible by page_size
+      advice: Set --chunked-prefill-size to a multiple of --page-size, times the data parallel size if attention is data parallel.
+      fixes: [{set: {--chunked-prefill-size: "{page_multiple}"}, cost: none, why: so that a chunk is a whole number of pages}]
+    - text: speculative_eagle_topk > 1 with page_size > 1
+      advice: Set --page-size 1, or --speculative-eagle-topk 1.
+      fixes:
+        - {set: {--page-size: 1}, cost: speed, why: since a tree of draft tokens needs pages of one token}
+        - {set: {--speculative-eagle-topk: 1}, cost: speed, why: so that the draft tokens form a chain}
+    - text: no_buffer only supports page_size=1
+      advice: Set --page-size 1, or --mamba-radix-cache-strategy extra_buffer.
+      fixes: [{set: {--page-size: 1}, cost: speed, why: which the no_buffer strategy needs}]
+    - text: [no_buffer do not support overlap schedule, Pipeline parallelism is not compatible with overlap schedule]
+      advice: Add --disable-overlap-schedule. Before SGLang 1.0, --pp-size also excludes speculative decoding and --enable-mixed-chunk.
+      fixes: [{set: {--disable-overlap-schedule: true}, cost: speed, why: since another setting does not work with the overlap scheduler}]
+    - text: is not compatible with radix cache when using
+      advice: Add --disable-radix-cache, or use --mamba-scheduler-strategy extra_buffer with SGLANG_ENABLE_SPEC_V2=1.
+      fixes: [{set: {--disable-radix-cache: true}, cost: speed, why: since this model cannot have both prefix caching and speculative decoding}]
+    - text: you need to specify both --max-lora-rank and --lora-target-modules
+      advice: Add --lora-paths, or both --max-lora-rank and --lora-target-modules (which may be `all`).
+    - text: is not a built-in template name
+      advice: The template's file does not exist. Check the path after --chat-template, and in a container its mount.
+    - text: SGLANG_CPU_OMP_THREADS_BIND is not set
+      advice: There are more ranks than NUMA nodes. Lower --tp-size, or give each rank its cores, as in SGLANG_CPU_OMP_THREADS_BIND="0-15|16-31".
   hang:
-    - {text: atchdog timeout (self.watchdog_timeout, unless: soft=True, echo: true}
+    - text: atchdog timeout (self.watchdog_timeout
+      unless: soft=True
+      echo: true
+      advice: >-
+        One step took longer than SGLang's watchdog allows. If kernels were compiling, set --watchdog-timeout 1800.
+        On several GPUs, try --disable-custom-all-reduce and NCCL_P2P_DISABLE=1.
+      fixes: [{set: {--watchdog-timeout: 1800}, unless: [--watchdog-timeout], cost: none, why: so that kernels have time to compile}]
+    # These are the time-outs of SGLang's warm-up request.
+    - text: [Read timed out. (read timeout=600), Read timed out. (read timeout=1800)]
+      match: HTTPConnectionPool
+      raised: true
+      advice: >-
+        SGLang's warm-up request timed out, most often while kernels compile. Set SGLANG_WARMUP_TIMEOUT=3600 and
+        --watchdog-timeout 3600, or SGLANG_ENABLE_JIT_DEEPGEMM=0.
+      fixes:
+        - {versions: ">=0.5.10", set: {SGLANG_WARMUP_TIMEOUT: 3600, --watchdog-timeout: 3600}, cost: none, why: so that kernels have time to compile}
+        - {versions: ">=0.5.5", set: {SGLANG_ENABLE_JIT_DEEPGEMM: "0"}, cost: speed, why: so that DeepGEMM compiles no kernels}
 
 # These lines mean that the engine has crashed. They come before the traceback that tells why.
 crashes:
@@ -293,6 +345,7 @@ harmless:
   - KV cache pool is full
   - Out of memory even after retracting
   - Could not reserve
+  - for prepacking
   - Failed to allocate shared memory for multimodal
   - Setup Custom allreduce failed
   - exceeds the maximum allowed length

@@ -153,7 +153,13 @@ causes:
   model_load:
     - No weight files found in
   unsupported:
-    - Unknown architecture for AutoModelForCausalLM
+    - text: Unknown architecture for AutoModelForCausalLM
+      advice: This version of TensorRT-LLM does not have this architecture. Upgrade it to the version that the model's card names.
+    - text: TRTLLMGenFusedMoE does not support
+      raised: true
+      advice: The TRTLLM MoE backend does not run on this GPU. Set moe_config.backend to CUTLASS in the YAML file.
+    - text: ["Assertion failed: Unsupported architecture", The attention sinks is only supported on]
+      advice: This build has no attention kernel for this GPU and model. Upgrade TensorRT-LLM.
     - enabled together is not supported yet
   port_in_use:
     - text: "Failed to bind socket to "
@@ -162,10 +168,12 @@ causes:
         Another process is using the address. In releases before August 2026, the last server's
         connections also hold it for a minute. Wait, or choose another {port}.
   bad_arguments:
-    - "Error: No such option"
+    - text: "Error: No such option"
+      advice: This version of trtllm-serve has no such option. Most are spelled with underscores, and many settings exist only in the YAML file.
     - "Error: Invalid value for '"
     - "Error: Missing argument 'MODEL'"
-    - LLM got invalid argument
+    - text: LLM got invalid argument
+      advice: This version does not know that key of the YAML file. Leave it out, or move it to the group where it now belongs.
 
 crashes:
   - Failed to initialize executor on rank

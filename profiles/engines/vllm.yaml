@@ -244,6 +244,7 @@ causes:
   free_memory_short:
     - on startup is less than desired
     - is less than desired GPU memory utilization
+    - {text: on startup is less than, match: Free memory on device}
     - {text: requested memory for kv (, match: 'for kv \([\d.]+/'}
     - text: Error in memory profiling
       transient: true
@@ -262,21 +263,30 @@ causes:
     - {text: Failed core proc(s), match: ': -9\b', echo: true}
     - {text: "died unexpectedly (exit code: -9", echo: true}
     - {text: "died, exit code: -9", echo: true}
-    - Too large swap space
+    - text: Too large swap space
+      advice: The swap space for all ranks exceeds the host's memory. Set --swap-space 0.
+      fixes: [{set: {--swap-space: 0}, cost: none, why: so that no host memory is reserved for swapping}]
   no_device:
     - Failed to infer device type
     - Device string must not be empty
-    - is larger than the number of available GPUs
-    - {text: is out of bounds, match: local rank}
-    - {text: exceeds the total number of available, raised: true}
-    - than max local gpu count
+    - text: [is larger than the number of available GPUs, than max local gpu count]
+      advice: &too_few >-
+        The command asks for more GPUs than vLLM sees. Lower --tensor-parallel-size, --pipeline-parallel-size or
+        --data-parallel-size, or list more GPUs in CUDA_VISIBLE_DEVICES. Several nodes need --nnodes or Ray.
+    - {text: is out of bounds, match: local rank, advice: *too_few}
+    - {text: exceeds the total number of available, raised: true, advice: *too_few}
     - CUDA_VISIBLE_DEVICES is set to empty string
     - {text: Current node has no, match: 'has no \w+ available'}
-    - Cannot provide a placement group
+    - text: [Cannot provide a placement group, Not enough resources to allocate]
+      advice: Ray has too few free GPUs. Check `ray status`, and that VLLM_HOST_IP on each node is the address that Ray has for it.
     - NVMLError_InvalidArgument
   toolchain:
     - Using Ray backend requires installation of ray
     - {text: Failed to import Ray, raised: true}
+    - {text: vLLM on x86 CPUs requires Triton, advice: "Install triton-cpu, or reinstall vLLM's CPU build."}
+  nccl:
+    - text: Every node should have a unique IP address
+      advice: Set VLLM_HOST_IP on each node to the address that Ray has for it.
   shm:
     - {text: Insufficient space in, match: 'MiB required'}
     - {text: [Failed core proc(s), died unexpectedly], match: ': -7\b', echo: true}
@@ -287,30 +297,137 @@ causes:
     - No supported config format found
     - Could not detect config format
   unsupported:
-    - {text: failed to be inspected, echo: true}
-    - Bfloat16 is only supported on GPUs with compute capability
-    - No valid attention backend found
-    - has no vLLM implementation
+    - text: failed to be inspected
+      echo: true
+      advice: vLLM could not import this model's code. The error above this one says why; most often a package has the wrong version.
+    - text: [has no vLLM implementation, is not compatible with vLLM]
+      advice: This version of vLLM does not have this architecture. Upgrade it to the version that the model's card names.
     - does not support ray.
-    - Failed to find a kernel that can implement
-    - {text: was supported in vLLM until, raised: true}
+    - text: Failed to find a kernel that can implement
+      advice: No kernel runs this quantization on this GPU with this split. Lower --tensor-parallel-size, or take a checkpoint in another format.
+    - {text: was supported in vLLM until, raised: true, advice: vLLM has dropped this architecture. Install the version that the line names.}
+    - text: "does not support float16. Reason"
+      advice: This model overflows in float16. Leave out --dtype, or use --dtype float32 on a GPU without bfloat16.
+      fixes:
+        - {remove: [--dtype], cost: capacity, why: so that vLLM chooses a type in which the model does not overflow}
+        - {set: {--dtype: float32}, cost: capacity, why: since the model overflows in float16}
+    - text: VLLM_USE_V1=1 is not supported with
+      advice: The V1 engine of this version lacks that feature. Unset VLLM_USE_V1, or leave out the feature.
+      fixes: [{remove: [VLLM_USE_V1], cost: speed, why: so that vLLM may fall back to its V0 engine}]
+    - text: please try cudagraph_mode=PIECEWISE
+      advice: This attention backend cannot run inside a full CUDA graph. Set cudagraph_mode to PIECEWISE in --compilation-config.
+      fixes:
+        - {set: {--compilation-config.cudagraph_mode: PIECEWISE}, unless: [--compilation-config], cost: speed, why: so that attention runs outside the CUDA graphs}
+        - {set: {--enforce-eager: true}, cost: speed, why: so that no CUDA graph is captured}
+    - text: Pipeline parallelism is not supported for this model
+      advice: Leave out --pipeline-parallel-size, and multiply --tensor-parallel-size by its value.
+      fixes:
+        - {remove: [--pipeline-parallel-size], set: {--tensor-parallel-size: "{tp_times_pp}"}, cost: speed, why: so that the same GPUs split each layer}
+    - {text: does not support LoRA yet, advice: "Leave out --enable-lora, and serve a checkpoint into which the adapter is merged."}
+    - text: [No common block size for, share no supported KV cache block size]
+      advice: The attention backend cannot use this block size. Leave out --block-size.
+      fixes: [{remove: [--block-size], cost: none, why: so that the attention backend chooses the block size}]
   bad_arguments:
-    - {text: is smaller than max_model_len, lever: batch_tokens}
-    - {text: must be greater than or equal to max_num_seqs, lever: batch_tokens}
-    - {text: Chunked MM input disabled but, lever: batch_tokens}
-    - {text: "In Mamba cache align mode, block_size", lever: batch_tokens}
-    - {text: max_num_scheduled_tokens is set to, match: does not allow, lever: batch_tokens}
+    - text: is smaller than max_model_len
+      match: 'max_model_len(?: \((?P<tokens>\d{1,9})\))?'
+      lever: batch_tokens
+      advice: Without chunked prefill, a batch must hold a whole prompt. Set --max-num-batched-tokens {tokens}, or lower --max-model-len.
+      fixes: &larger_batch
+        - {set: {--max-num-batched-tokens: "{tokens}"}, cost: capacity, why: which is the smallest batch that vLLM accepts here}
+    - text: must be greater than or equal to max_num_seqs
+      match: 'max_num_seqs(?: \((?P<tokens>\d{1,9})\))?'
+      lever: batch_tokens
+      advice: Set --max-num-batched-tokens {tokens} or more, or lower --max-num-seqs.
+      fixes: *larger_batch
+    - text: Chunked MM input disabled but
+      match: 'disabled but(?: max_tokens_per_mm_item \((?P<tokens>\d{1,9})\))?'
+      lever: batch_tokens
+      advice: A batch must hold one whole image or video. Set --max-num-batched-tokens {tokens} or more.
+      fixes: *larger_batch
+    - text: "In Mamba cache align mode, block_size"
+      match: 'mode, block_size(?: \((?P<tokens>\d{1,9})\))?'
+      lever: batch_tokens
+      advice: A batch must hold one block of the Mamba cache. Set --max-num-batched-tokens {tokens} or more.
+      fixes: *larger_batch
+    - text: max_num_scheduled_tokens is set to
+      match: does not allow
+      lever: batch_tokens
+      advice: &draft_tokens The draft tokens fill the whole batch. Raise --max-num-batched-tokens, or lower --max-num-seqs or num_speculative_tokens.
+    - {text: does not have enough slots to schedule a token, lever: batch_tokens, advice: *draft_tokens}
+    - text: [appears to be a URI, must be a valid integer]
+      match: VLLM_PORT
+      advice: Kubernetes sets VLLM_PORT for a service that is named vllm. Unset it, rename the service, or set enableServiceLinks to false.
+      fixes: [{remove: [VLLM_PORT], cost: none, why: since it holds no port number}]
+    - text: --enable-auto-tool-choice requires --tool-call-parser
+      advice: Add the --tool-call-parser that the model's card names, such as hermes for Qwen, llama3_json for Llama 3 or mistral.
+    - text: [invalid tool call parser, invalid reasoning parser, "not found. Available parsers: "]
+      advice: This version of vLLM has no such parser. Give --tool-call-parser or --reasoning-parser a name that the line lists, or upgrade vLLM.
+    - text: --enable-log-outputs requires --enable-log-requests
+      advice: Leave out --enable-log-outputs, or add --enable-log-requests, which logs your users' prompts.
+      fixes: [{set: {--enable-log-requests: true}, cost: security, why: which logs your users' prompts}]
+    - text: To bypass, set `--allow-deprecated-quantization`
+      advice: This quantization method is deprecated. Add --allow-deprecated-quantization, and plan for another checkpoint.
+      fixes: [{set: {--allow-deprecated-quantization: true}, cost: none, why: so that vLLM still loads this checkpoint}]
+    - text: Number of experts in the model must be greater than 0
+      advice: This model has no experts. Leave out --enable-expert-parallel.
+      fixes: [{remove: [--enable-expert-parallel], cost: none, why: since the model has no experts}]
+    - text: is greater than max_lora_rank
+      match: 'LoRA rank (?P<rank>8|16|32|64|128|256|320|512) is greater'
+      raised: true
+      echo: true
+      advice: Set --max-lora-rank {rank}.
+      fixes: [{set: {--max-lora-rank: "{rank}"}, cost: capacity, why: which is the rank of the adapter}]
+    - text: is greater than max_lora_rank
+      raised: true
+      echo: true
+      advice: Set --max-lora-rank to the first of 32, 64, 128 and 256 that holds the adapter's rank.
+    - text: must be >= max_loras
+      match: 'max_loras \((?P<adapters>\d{1,9})\)'
+      advice: Set --max-cpu-loras {adapters} or more.
+      fixes: [{set: {--max-cpu-loras: "{adapters}"}, cost: none, why: so that the host holds every adapter of a batch}]
+    - text: [is incompatible with PYTORCH_CUDA_ALLOC_CONF, Expandable segments are not compatible with memory pool]
+      advice: Take expandable_segments:True out of PYTORCH_CUDA_ALLOC_CONF.
+      fixes: [{remove: [PYTORCH_CUDA_ALLOC_CONF], cost: none, why: since this feature does not work with expandable segments}]
+    - text: [Async scheduling is not compatible, support async scheduling, supported with async scheduling]
+      unless: 'disabled|Disabling'
+      advice: Leave out --async-scheduling, or add --no-async-scheduling.
+      fixes:
+        - {remove: [--async-scheduling], cost: speed, why: since another setting does not work with it}
+    - text: must be divisible by n_predict=
+      match: 'n_predict=(?P<tokens>\d{1,9})'
+      advice: Set num_speculative_tokens in --speculative-config to {tokens}, or to a multiple of it.
+    - text: This model requires `--tokenizer-mode mistral`
+      advice: Add --tokenizer-mode mistral.
+      fixes: [{set: {--tokenizer-mode: mistral}, cost: none, why: since the model has only Mistral's tokenizer}]
+    - text: "Unknown attention backend: "
+      advice: This version of vLLM has no such backend. Give --attention-backend a name that the line lists, or leave it out.
+      fixes: [{remove: [--attention-backend, VLLM_ATTENTION_BACKEND], cost: speed, why: so that vLLM chooses an attention backend}]
+    - text: [appears path-like, looks like a file path]
+      advice: The file that --chat-template names does not exist. Check its path, and in a container its mount.
+    - text: Inconsistent GPU visibility env vars
+      advice: HIP_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES name different GPUs. Set only one of them.
     - should be provided as the first positional argument
     - No model specified!
     - Config file must be of a yaml/yml type
     - More than one config file specified
     - GPU memory utilization must be
-    - invalid tool call parser
-    - The input size is not aligned with the quantized weight shape
+  bad_output:
+    - {text: NaNs detected in logits, raised: true, echo: true}
   hang:
-    - {text: Timed out waiting for engine, echo: true}
+    - text: Timed out waiting for engine
+      echo: true
+      advice: vLLM stopped waiting for its engine to start. If the model is only slow to load, set VLLM_ENGINE_READY_TIMEOUT_S=3600.
+      fixes: [{versions: ">=0.20", set: {VLLM_ENGINE_READY_TIMEOUT_S: 3600}, cost: none, why: so that vLLM waits an hour for the model to load}]
+    - text: Did not receive response from front-end process
+      echo: true
+      advice: The engine could not reach the API server. On several nodes, check --data-parallel-address and --data-parallel-rpc-port.
     - {text: Engine iteration timed out, echo: true}
-    - {text: RPC call to, match: 'RPC call to \w+ timed out', echo: true}
+    - text: RPC call to
+      match: 'RPC call to \w+ timed out'
+      echo: true
+      advice: >-
+        A worker did not answer in time. If it was compiling kernels, raise VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS.
+        On several GPUs, try --disable-custom-all-reduce and NCCL_P2P_DISABLE=1.
 
 # These lines mean that the engine has crashed. They come before the traceback that tells why.
 crashes:

@@ -29,10 +29,31 @@ common:
   - is not divisible by
   - does not match the quantization method specified
   - model_loader/
+  - Inductor cache lookup failed
+  - DeepGEMM is not available
+  - less than the minimum required version
+  - with minimum required version
+  - when batch testing peer-to-peer
+  - only supports kv-cache-dtype of
+  - quantization is currently not supported in
+  - Current platform does not support
+  - FlashAttention v3 Backend requires
+  - backend can only be used with
+  - Please use a different backend
+  - attention backend, but got the following
+  - is required for Llama4 model
+  - Capture prefill CUDA graph failed
+  - Piecewise CUDA Graph failed with error
+  - 'Capture cuda graph failed: '
+  - is not divisible by weight quantization
+  - must be divisible by moe_tp_size
+  - For quantized MoE models, please make sure
+  - size is not aligned with the quantized weight shape
 
 foreign:
   argparse: ["usage: "]
   uvicorn: [Uvicorn running on]
+  urllib3: [Read timed out. (read timeout=600), Read timed out. (read timeout=1800)]
   sgl_kernel: [Could not load any common_ops library]
 
 composed:
@@ -41,6 +62,7 @@ composed:
   "(?P<on_cpu>)\\bdevice(?:=|': )'cpu'": [server_args=]
   "(?P<aiter>)\\battention_backend(?:=|': )'aiter'": [server_args=]
   "(?P<aiter>)Use aiter backend by default": [" backend by default"]
+  HTTPConnectionPool: [Read timed out. (read timeout=]
   /hf_quant_config.json: [hf_quant_config.json]
   To allow overriding: [is greater than the derived context_length, To allow overriding]
   Piecewise CUDA Graph failed with error: [Piecewise CUDA Graph failed with error]
@@ -61,12 +83,23 @@ versions:
     - Config file must
     - Multiple config files specified
   ">=0.5.5":
+    - must be divisible by moe_tp_size
+    - attention backend, but got the following
+    - Please use a different backend
+    - backend can only be used with
+    - only supports kv-cache-dtype of
+    - Inductor cache lookup failed
+    - speculative_eagle_topk > 1 with page_size > 1
     - --grpc-mode
     - --mamba-full-memory-ratio
     - --modelopt-quant
     - Out of memory. Try to lower your batch size
     - Can not alloc mamba cache
   ">=0.5.10":
+    - For quantized MoE models, please make sure
+    - DeepGEMM is not available
+    - extra_buffer is not supported for
+    - Pipeline Parallel is not compatible with this model
     - --use-ray
     - --ssl-certfile
     - --admin-api-key
@@ -110,6 +143,9 @@ versions:
     - Init parallel begin
     - weights were not initialized from
   ">=1.0.1":
+    - no_buffer do not support overlap schedule
+    - no_buffer only supports page_size=1
+    - extra_buffer requires platform support
     - Could not reserve
     - Holding a request received while the KV cache is
     - 'No prompt fits: '
@@ -141,3 +177,5 @@ versions:
     - Init torch distributed begin
   "<1.0.1":
     - is longer than the model's context length
+  ">=0.5.10 <0.5.13":
+    - is not compatible with radix cache when using

@@ -42,6 +42,32 @@ common:
   - model_loader/
   - There is no module or parameter named
   - must be divisible by
+  - vLLM failed to compile the model
+  - Inductor cache lookup failed
+  - failed to get the hash of the compiled graph
+  - The compiled artifact is not serializable
+  - DeepGEMM backend is
+  - DeepGEMM is not available
+  - when batch testing peer-to-peer
+  - Bfloat16 is only supported on GPUs with compute capability
+  - KV cache is not supported by the Triton
+  - kv-cache is not supported with fp8 checkpoints
+  - kv-cache on this device
+  - KV cache is not supported with MLA
+  - is not supported by the CPU attention backend
+  - quantization is currently not supported in
+  - Current platform does not support
+  - No valid attention backend found
+  - is not valid for this configuration
+  - Sinks are only supported in FlashAttention 3
+  - 'Supported head sizes are: '
+  - 'Unsupported FA version: '
+  - MoE backend supports the deployment configuration
+  - does not support the deployment configuration
+  - ' MoE. Expected one of'
+  - must be divisible by tensor parallel size
+  - is not divisible by weight quantization
+  - size is not aligned with the quantized weight shape
 
 foreign:
   argparse: ["usage: "]
@@ -59,6 +85,30 @@ composed:
 
 versions:
   ">=0.8.5":
+    - size is not aligned with the quantized weight shape
+    - is not divisible by weight quantization
+    - must be divisible by tensor parallel size
+    - 'Unsupported FA version: '
+    - quantization is currently not supported in
+    - kv-cache on this device
+    - kv-cache is not supported with fp8 checkpoints
+    - Bfloat16 is only supported on GPUs with compute capability
+    - when batch testing peer-to-peer
+    - Inductor cache lookup failed
+    - looks like a file path
+    - appears path-like
+    - This model requires `--tokenizer-mode mistral`
+    - must be divisible by n_predict=
+    - must be >= max_loras
+    - is greater than max_lora_rank
+    - Number of experts in the model must be greater than 0
+    - invalid reasoning parser
+    - --enable-auto-tool-choice requires --tool-call-parser
+    - must be greater than or equal to max_num_seqs
+    - is smaller than max_model_len
+    - does not support LoRA yet
+    - Pipeline parallelism is not supported for this model
+    - is not compatible with vLLM
     - --data-parallel-size
     - -dp
     - --enable-expert-parallel
@@ -108,6 +158,16 @@ versions:
     - Waiting for init message from front-end
     - Failed core proc(s)
   ">=0.11":
+    - Sinks are only supported in FlashAttention 3
+    - DeepGEMM backend is
+    - vLLM failed to compile the model
+    - Did not receive response from front-end process
+    - --enable-log-outputs requires --enable-log-requests
+    - must be a valid integer
+    - appears to be a URI
+    - please try cudagraph_mode=PIECEWISE
+    - does not support float16. Reason
+    - Not enough resources to allocate
     - --data-parallel-rank
     - -dpn
     - --data-parallel-backend
@@ -175,6 +235,19 @@ versions:
     - VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS
     - profile_cudagraph_memory
   ">=0.20":
+    - ' MoE. Expected one of'
+    - does not support the deployment configuration
+    - MoE backend supports the deployment configuration
+    - is not valid for this configuration
+    - DeepGEMM is not available
+    - The compiled artifact is not serializable
+    - Inconsistent GPU visibility env vars
+    - 'Unknown attention backend: '
+    - support async scheduling
+    - Async scheduling is not compatible
+    - To bypass, set `--allow-deprecated-quantization`
+    - 'not found. Available parsers: '
+    - No common block size for
     - --omni
     - headless multiproc executor
     - 'Starting vLLM '
@@ -251,6 +324,7 @@ versions:
   ">=0.19 <0.34":
     - Profiling CUDA graph memory
   ">=0.8.5 <0.34":
+    - Every node should have a unique IP address
     - dummy_metadata
   ">=0.11 <0.34":
     - _capture_cudagraphs
@@ -260,3 +334,23 @@ versions:
     - 'chat_utils.py:'
     - Starting to load model
     - Current node has no
+  ">=0.35":
+    - is not supported by the CPU attention backend
+    - vLLM on x86 CPUs requires Triton
+  ">=0.8.5 <0.12":
+    - 'Supported head sizes are: '
+    - Current platform does not support
+    - VLLM_USE_V1=1 is not supported with
+  ">=0.32":
+    - KV cache is not supported with MLA
+    - KV cache is not supported by the Triton
+    - NaNs detected in logits
+    - is incompatible with PYTORCH_CUDA_ALLOC_CONF
+    - does not have enough slots to schedule a token
+    - share no supported KV cache block size
+  ">=0.8.5 <0.30":
+    - Expandable segments are not compatible with memory pool
+  ">=0.11 <0.12":
+    - supported with async scheduling
+  ">=0.8.5 <0.9":
+    - failed to get the hash of the compiled graph

@@ -45,7 +45,7 @@ def _statements(file: File) -> Iterator[tuple[int, str, ast.expr]]:
 
 
 def coverage(error: Raised, engine: str) -> Literal["own", "broad", "none"]:
-    """A broad rule is one with `echo`. A digit stands for each value, since patterns want numbers."""
+    """A broad rule is one with `echo`. A digit stands for each value in the message."""
     printed = error.text.replace(HOLE, "8").encode(errors="replace") + b"\n"
     found = [
         rule
