@@ -187,8 +187,10 @@ causes:
     - NVMLError_DriverNotLoaded
     - NVMLError_LibraryNotFound
     - Failed to initialize NVML
-    - text: Torch not compiled with CUDA enabled
+    - text: [Torch not compiled with CUDA enabled, PyTorch was compiled without CUDA support]
       advice: This PyTorch was built for the CPU. Install a CUDA build, in the version that the engine requires.
+    - text: HIP_VISIBLE_DEVICES contains more devices than ROCR_VISIBLE_DEVICES
+      advice: HIP_VISIBLE_DEVICES counts within ROCR_VISIBLE_DEVICES. Set only one of them.
     - ProcessGroupNCCL is only supported with GPUs
     - could not select device driver
     - "0 active drivers ([])"
@@ -282,7 +284,7 @@ causes:
     - text: Failed to find C compiler
       advice: Triton needs a C compiler. Install gcc (build-essential), or set CC to a compiler's path.
       fixes: [{set: {CC: "{c_compiler}"}, cost: none, why: so that Triton finds a C compiler}]
-    - text: [No working C++ compiler found, CppCompileError]
+    - text: [No working C++ compiler found, Failed to find C++ compiler, CppCompileError]
       advice: torch.compile needs a working C++ compiler. Install a recent g++, or set CXX. In vLLM, --enforce-eager avoids compiling.
       fixes: *no_compile
     - text: "Python.h: No such file"
@@ -293,7 +295,7 @@ causes:
         DeepGEMM is missing, or cannot compile its kernels. Set CUDA_HOME to a CUDA toolkit of 12.9 or
         later, or do without it: VLLM_USE_DEEP_GEMM=0, or SGLANG_ENABLE_JIT_DEEPGEMM=0.
       fixes: [*cuda_home, *no_deep_gemm]
-    - text: [Could not find nvcc, "nvcc: not found", "nvcc: No such file or directory", CUDA_HOME environment variable is not set]
+    - text: [Could not find nvcc, nvcc not found at, "nvcc: not found", "nvcc: No such file or directory", CUDA_HOME environment variable is not set]
       advice: &no_nvcc >-
         The engine compiles kernels at start-up, and finds no nvcc. Install the CUDA toolkit and set
         CUDA_HOME. To do without, use VLLM_USE_FLASHINFER_SAMPLER=0 and --attention-backend TRITON_ATTN
@@ -304,6 +306,7 @@ causes:
       match: "directory: 'ninja'|Ninja is required"
       advice: The engine compiles kernels with ninja, which is not on PATH. Activate the engine's environment, or run pip install ninja.
       fixes: [{append: {PATH: "{python_bin}"}, cost: none, why: so that the engine finds the ninja of its own environment}]
+    - {text: ROCM_HOME environment variable is not set, advice: "Install ROCm's compiler, and set ROCM_HOME, most often to /opt/rocm."}
     - text: [ptxas fatal, "PTXAS error", Cannot find ptxas, Internal Triton PTX codegen error]
       advice: >-
         Triton's own ptxas is missing, or too old for this GPU. Set TRITON_PTXAS_PATH to the ptxas of a
@@ -403,7 +406,12 @@ causes:
       raised: true
       echo: true
       advice: *versions_differ
-    - text: ["`rope_scaling` must be a dictionary with", does not exist or is not currently imported, AmbiguousGlobalPerLayerAttributeError]
+    - text:
+        - "`rope_scaling` must be a dictionary with"
+        - Missing required keys in `rope_
+        - is not currently imported
+        - specified in the tokenizer config was not found
+        - AmbiguousGlobalPerLayerAttributeError
       echo: true
       advice: The installed Transformers does not suit this model or this engine. Upgrade the engine, and install the Transformers that it requires.
     - text: [CUBLAS_STATUS_INVALID_VALUE, CUDNN_STATUS_SUBLIBRARY]
@@ -411,7 +419,7 @@ causes:
       echo: true
       advice: Most often, LD_LIBRARY_PATH holds CUDA libraries of another version than PyTorch's own. Try without it.
       fixes: *own_libraries
-    - text: [Please install, please install, pip install, is not installed]
+    - text: [Please install, please install, pip install, is not installed, NIXL is not available]
       raised: true
       echo: true
       advice: Install the package that the line names in the engine's environment.
@@ -528,18 +536,19 @@ causes:
     - {text: "NVRM: Xid", match: 'Xid \(\S{1,40}\): (?:48|64|79|95|119|120),'}
 
   model_load:
-    - text: [GatedRepoError, You are trying to access a gated repo, Cannot access gated repo]
+    - text: [GatedRepoError, You are trying to access a gated repo, Cannot access gated repo, is a gated repository]
       advice: The model is gated. Accept its terms on its page at Hugging Face, and set HF_TOKEN to a token of that account.
-    - text: [RepositoryNotFoundError, Repository Not Found for url, is not a local folder and is not a valid model identifier]
+    - text: [RepositoryNotFoundError, Repository Not Found for url, is not a local folder and is not a valid model identifier, is not a local folder or a valid repository]
       advice: No such model was found. Check its name or path. If it is private, set HF_TOKEN.
-    - {text: RevisionNotFoundError, advice: "The model has no such branch, tag or commit. Correct --revision."}
+    - {text: [RevisionNotFoundError, is not a valid git identifier], advice: "The model has no such branch, tag or commit. Correct --revision."}
     - {text: EntryNotFoundError, raised: true}
     - text: [HFValidationError, Repo id must, Incorrect path_or_model_id]
       advice: The model's path does not exist, so it was taken for a name on the Hub. Check the path, and in a container its mount.
     - text: [OfflineModeIsEnabled, Cannot find an appropriate cached snapshot folder]
       advice: The model is not in the cache, and the Hub is turned off or out of reach. Download the model, check HF_HOME, or unset HF_HUB_OFFLINE.
-    - does not appear to have a file named
-    - text: "We couldn't connect to '"
+    - text: [does not appear to have a file named, does not appear to have files named, IncompleteSnapshotError, shard file(s) missing from]
+      advice: A file of the model is missing. Check that the path is the folder with config.json, and download the model again.
+    - text: ["We couldn't connect to '", There was a specific connection error when trying to load]
       advice: &no_hub >-
         The Hub cannot be reached. Check the network, https_proxy and HF_ENDPOINT, or give the path of a
         local copy. If the model is already downloaded, set HF_HUB_OFFLINE=1.
@@ -555,13 +564,15 @@ causes:
     - is not a valid JSON file
     - text: [SafetensorError, Error while deserializing header, PytorchStreamReader failed, invalid load key, Consistency check failed]
       advice: A weights file is cut short, or is only a Git LFS pointer. Download it again; `autolaunch doctor` names the file.
-    - Cannot find any model weights with
+    - text: [Cannot find any model weights with, No model weights found in]
+      advice: The model's folder holds no weights in a format that the engine reads. Check that the download is complete, and --load-format.
     - text: [weights were not initialized from, There is no module or parameter named, Attempted to load weight, size mismatch for]
       unless: 'result-size mismatch'
       advice: &other_layout >-
         The checkpoint's tensors are not those that the engine expects for this architecture and quantization.
         Upgrade the engine, leave out --quantization, or take a checkpoint that was made for this engine.
     - {text: "KeyError: '", match: '\.(?:weight|bias|qweight|qzeros|g_idx|\w{0,20}scale)\w{0,20}''$', raised: true, advice: *other_layout}
+    - {text: [Detected some but not all shards of, was never loaded], raised: true, advice: *other_layout}
     - {text: loaded_weight.s, match: 'assert [^#]{0,80}loaded_weight\.s(?:hape|ize)', advice: *other_layout}
     - text: Cannot find the config file for
       advice: The checkpoint is not quantized with the method that --quantization names. Leave that flag out.
@@ -571,7 +582,7 @@ causes:
     - text: ["[Errno 28] No space left on device", No space left on device (os error 28), Disk quota exceeded]
       unless: /dev/shm
       advice: The disk is full. Free space in the model cache, or move it with HF_HOME.
-    - text: ["Read-only file system", "[Errno 13] Permission denied"]
+    - text: ["Read-only file system", "[Errno 13] Permission denied", PermissionError at]
       match: 'huggingface|models--|\.cache|hub\b|/models?\b'
       advice: The cache cannot be written. Fix its permissions, or move it with HF_HOME.
     - text: ["contains custom code which must be executed", "trust_remote_code=True"]
@@ -600,7 +611,7 @@ causes:
         A server's certificate is not trusted, as happens behind a proxy that inspects TLS. Set SSL_CERT_FILE
         and REQUESTS_CA_BUNDLE to a file that holds your organisation's certificate.
     - {text: "ConnectionPool(host='huggingface.co'", raised: true, transient: true, advice: *no_hub}
-    - {text: [HfHubHTTPError, Weights only load failed, Unrecognized configuration class], raised: true, echo: true}
+    - {text: [HfHubHTTPError, FileMetadataError, Weights only load failed, Unrecognized configuration class], raised: true, echo: true}
 
   unsupported:
     - text: Assertion error
@@ -656,6 +667,15 @@ causes:
       fixes:
         - {engines: [vllm], remove: [--block-size], cost: speed, why: so that the attention backend chooses the block size}
         - *default_kv_dtype
+    - text: This flash attention build does not support
+      advice: >-
+        This FlashAttention build lacks a feature that the model needs. For an image encoder, add
+        --mm-encoder-attn-backend TORCH_SDPA (SGLang: --mm-attention-backend sdpa). Otherwise use
+        --attention-backend TRITON_ATTN (SGLang: triton).
+      fixes:
+        - *other_attention
+        - {engines: [vllm], versions: ">=0.13", set: {--mm-encoder-attn-backend: TORCH_SDPA}, cost: speed, why: &sdpa so that the image encoder uses PyTorch's attention}
+        - {engines: [sglang], set: {--mm-attention-backend: sdpa}, cost: speed, why: *sdpa}
     - text:
         - is not valid for this configuration
         - Sinks are only supported in FlashAttention 3
@@ -671,6 +691,8 @@ causes:
         - attention backend, but got the following
         - is required for Llama4 model
         - "Unsupported FA version: "
+        - No operator found for `memory_efficient_attention_forward`
+        - "Error in function 'TllmGenFmhaRunner'"
       advice: >-
         This attention backend does not work with this GPU or model. Leave out --attention-backend and
         VLLM_ATTENTION_BACKEND, or choose TRITON_ATTN (SGLang: triton; vLLM before 0.11: TRITON_ATTN_VLLM_V1).
@@ -689,7 +711,7 @@ causes:
         - {engines: [vllm], versions: ">=0.20", set: {VLLM_FLASHINFER_WORKSPACE_BUFFER_SIZE: 2147483648}, cost: capacity, why: &workspace which gives FlashInfer a workspace of 2 GiB}
         - {engines: [sglang], versions: ">=0.5.5", set: {SGLANG_FLASHINFER_WORKSPACE_SIZE: 2147483648}, cost: capacity, why: *workspace}
         - *triton_attention
-    - text: [MoE backend supports the deployment configuration, does not support the deployment configuration, " MoE. Expected one of"]
+    - text: [MoE backend supports the deployment configuration, does not support the deployment configuration, " MoE. Expected one of", Failed to initialize cutlass TMA WS grouped gemm]
       raised: true
       advice: >-
         No MoE kernel accepts this quantization, GPU and parallel layout. Leave out --moe-backend and
@@ -697,9 +719,9 @@ causes:
       fixes:
         - *default_moe
         - {engines: [vllm], versions: ">=0.20", set: {--moe-backend: marlin}, cost: speed, why: since Marlin's kernels run on most GPUs}
-    - text: [Transformers does not recognize this architecture, are not supported for now]
+    - text: [Transformers does not recognize this architecture, are not supported for now, is not a registered model in the Transformers library, Unknown gguf model_type]
       advice: The engine, or its Transformers, does not know this model's architecture. Upgrade them to the versions that the model's card names.
-    - text: Unknown quantization method
+    - text: [Unknown quantization method, Invalid quantization method]
       advice: This version of the engine does not know that quantization method. Check --quantization, upgrade the engine, or take another checkpoint.
     - text: Illegal instruction
       advice: The build uses instructions that this CPU lacks, such as AVX-512. Install or compile a build for this CPU.
@@ -750,12 +772,12 @@ causes:
         resort add --disable-decode-cuda-graph, or before SGLang 0.5.14 --disable-cuda-graph.
       fixes: [*other_attention, *no_graphs]
     - {text: NotImplementedError, raised: true, echo: true}
-    - text: [not supported, Unsupported, unsupported, not support, doesn't support, not yet support, only support, not implemented for, is not implemented]
+    - text: [not supported, Unsupported, unsupported, _STATUS_NOT_SUPPORTED, _STATUS_ARCH_MISMATCH, UVA is not available, not support, doesn't support, not yet support, only support, not implemented for, is not implemented]
       unless: "TypeError: "
       raised: true
       echo: true
     - text: [requires, Requires, only available on]
-      match: '\b(?:[Ss][Mm]_? ?[>\d]|Hopper|Blackwell|Ampere|compute capability|ROCm)'
+      match: '\b(?:[Ss][Mm]_? ?[>\d]|Hopper|Blackwell|Ampere|compute capability|ROCm|AMX)'
       raised: true
       echo: true
       advice: The model, or a backend that the command chooses, needs another GPU. Leave out that option, or take a checkpoint in another format.
@@ -810,6 +832,7 @@ causes:
       fixes: *smaller_tp
     - must be divisible by
     - {text: is not divisible by, raised: true}
+    - {text: divisible by, match: '(?:Value|Assertion)Error', raised: true, echo: true}
     - text: does not match the quantization method specified
       advice: The checkpoint names its own quantization method. Leave out --quantization.
       fixes: [{<<: *default_quantization, cost: none}]
@@ -847,6 +870,11 @@ causes:
       advice: Two settings, or a setting and this model, do not work together. Leave out one of those that the line names.
     - text: [Valid options, Valid values, Supported values, Expected one of, must be one of, must encode to exactly one token]
       match: (?:Value|Assertion|Key)Error
+      raised: true
+      echo: true
+    # The engines name a setting as its field: max_num_seqs, tp_size, enable_eplb, moe_backend.
+    - text: ["must ", requires, "annot ", "should ", "Invalid "]
+      match: '(?:Value|Assertion)Error:.{0,200}\b(?:(?:max_num|max_running|max_model|enable|disable|speculative|num_speculative|cuda_?graph|kv_cache)_\w|\w{1,30}_(?:parallel_size|backend)\b|[tdep]p_size\b)'
       raised: true
       echo: true
 

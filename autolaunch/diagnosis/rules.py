@@ -150,6 +150,9 @@ def _parsed(entries: Iterable[Any], engine: str | None) -> Iterator[Fix]:
 
 
 def _key(literal: str) -> str:
+    """A literal with a digit is its own key, since a search may treat all digits as one."""
+    if re.search("[0-9]", literal):
+        return literal
     return next((word for word in _SHARED_WORDS if word in literal), literal)
 
 

@@ -158,7 +158,7 @@ causes:
     - {text: gguf_init_from_, match: 'gguf_init_from_\w{1,40}: failed to read'}
     - {text: "error loading model: ", echo: true}
   unsupported:
-    - text: ["unknown model architecture: '", "unknown pre-tokenizer type: '", has invalid ggml type, "unknown projector type: "]
+    - text: ["unknown model architecture: '", "unknown pre-tokenizer type: '", has invalid ggml type, unknown projector type]
       advice: This build of llama.cpp is too old for the model, or the file is for a fork. Upgrade llama.cpp.
     - text: [V cache quantization requires flash_attn, "quantized V cache was requested, but this requires Flash Attention"]
       advice: Add --flash-attn on, or leave out --cache-type-v.

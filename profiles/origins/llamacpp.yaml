@@ -1,6 +1,6 @@
 # Where llama.cpp has what profiles/engines/llamacpp.yaml relies on. docs/development.md has the format.
 
-code: [bin/llama-server, libllama*, libggml.*, libggml-base*, libggml-vulkan*, common/*, src/*, tools/server/*]
+code: [bin/llama-server, libllama*, libmtmd*, libggml.*, libggml-base*, libggml-vulkan*, common/*, src/*, tools/server/*, tools/mtmd/*]
 parsers: [libllama-common.so*, common/arg.cpp]
 settings: [common/common.h, tools/server/*.cpp]
 
@@ -16,7 +16,7 @@ common: []
 
 # Only builds for these GPUs have them.
 foreign:
-  libggml-cuda: ["failed to initialize CUDA: ", cudaMalloc failed, "cudaMalloc failed: out of memory", MiB of pinned memory]
+  libggml-cuda: ["failed to initialize CUDA: ", cudaMalloc failed, "cudaMalloc failed: out of memory", MiB of pinned memory, fattn]
   libggml-hip: ["failed to initialize ROCm: "]
 
 # Most lines start with the name of their function.
@@ -32,6 +32,8 @@ composed:
   "alloc_tensor_range: failed to allocate ": [alloc_tensor_range, ": failed to allocate "]
   ggml_gallocr_reserve_n: [ggml_gallocr_reserve_n, ": failed to allocate "]
   "invalid device: ": ["invalid device: ", error while handling argument]
+  'argument: --(?P<flag>[\w.-]{1,80})': ["error: invalid argument: "]
+  fattn: [fattn]
   gguf_init_from_: [gguf_init_from_, ": failed to read"]
 
 versions:
