@@ -28,9 +28,6 @@ LISTS = (
 )
 GROUPS = ("phases", "frames", "causes")
 _PLAIN_TOKEN = re.compile(r"[A-Za-z0-9._][A-Za-z0-9._-]{0,99}")
-_SHARED_WORDS = ("upport", "compatible", "must ", "requires", "ailed", "annot ", "nvalid", "rror")
-"""Many causes hold one of these, and few lines of a healthy engine do. One search for the word
-stands for the searches for all of those literals."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +47,6 @@ class Rule:
     fixes: Sequence[Any] = ()
     """They are kept as the profile has them, since few are ever needed."""
     engine: str | None = None
-    literals: tuple[str, ...] = ()
-    """The line must hold one of these, if the rule is indexed by a shared word."""
 
     @property
     def routine(self) -> bool:
@@ -59,12 +54,6 @@ class Rule:
         return (self.section, self.name) == ("phases", "serving")
 
     def applies(self, line: str) -> bool:
-        for literal in self.literals:
-            if literal in line:
-                break
-        else:
-            if self.literals:
-                return False
         return (self.match is None or re.search(self.match, line) is not None) and not (
             self.unless and re.search(self.unless, line)
         )
@@ -104,13 +93,9 @@ def index(*engines: str) -> Index:
     for order, (engine, section, name, entry) in enumerate(entries):
         fields = dict(entry) if isinstance(entry, dict) else {"text": entry}
         text = fields.pop("text")
-        literals = (text,) if isinstance(text, str) else tuple(text)
-        keys = tuple(dict.fromkeys(map(_key, literals))) if section == "causes" else literals
-        if keys != literals:
-            fields["literals"] = literals
         rule = Rule(section, name, order, engine=engine, **fields)
-        for key in keys:
-            found.setdefault(key.encode(), []).append(rule)
+        for literal in [text] if isinstance(text, str) else text:
+            found.setdefault(literal.encode(), []).append(rule)
     for literal in (b"Error", b"Exception", b"Traceback (most recent", b"bove exception"):
         found.setdefault(literal, [])
     return found
@@ -147,13 +132,6 @@ def _parsed(entries: Iterable[Any], engine: str | None) -> Iterator[Fix]:
             elif isinstance(value, list):
                 fields[key] = tuple(value)
         yield Fix(**fields)
-
-
-def _key(literal: str) -> str:
-    """A literal with a digit is its own key, since a search may treat all digits as one."""
-    if re.search("[0-9]", literal):
-        return literal
-    return next((word for word in _SHARED_WORDS if word in literal), literal)
 
 
 def _sources(engines: Iterable[str]) -> list[tuple[str | None, Mapping[str, Any]]]:

@@ -12,8 +12,10 @@ from autolaunch.core import versions
 from autolaunch.core.causes import CAUSES
 from autolaunch.core.edit import Cost
 from autolaunch.core.fix import PLACEHOLDER
+from autolaunch.core.options import Options
 from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.scanner import Scanner
+from autolaunch.discovery.workload import read_inputs
 from autolaunch.profiles import own
 from harness import records
 
@@ -206,10 +208,28 @@ def test_look_alikes_get_their_own_cause(log, cause):
     assert autolaunch.diagnose(log).cause == cause
 
 
+COMMANDS = {
+    "vllm": "vllm serve m -tp 4 -q awq --kv-cache-dtype=fp8 --attention_backend FLASHINFER",
+    "sglang": "sglang serve --model-path m --tp 4 --attention-backend fa3 --enable-torch-compile",
+    "llamacpp": "llama-server -m m.gguf -ctv q8_0 -sm tensor -fa auto",
+    "trtllm": "trtllm-serve m --tp_size 4",
+}
+
+
 @pytest.mark.parametrize("engine", ENGINES)
-def test_shared_words_lose_no_literal(engine):
-    index = rules.index(engine)
-    for rule in cause_rules(engine):
-        for literal in rule.literals:
-            keys = [key for key in index if key in literal.encode()]
-            assert any(rule in index[key] for key in keys), literal
+def test_every_fix_changes_a_real_command_and_only_once(engine):
+    options = Options(engine_version=VERSIONS.get(engine, [None])[-1])
+    env = {"PATH": "/bin", "LD_LIBRARY_PATH": "/lib", "VLLM_PORT": "tcp://a:1"}
+    before = read_inputs(COMMANDS[engine].split(), env, options).workload
+    fixes = {fix for rule in cause_rules(engine) for fix in all_fixes(rule)}
+    suited = [fix for fix in fixes if fix.applies(engine, before.version, 4, before.given)]
+    assert len(suited) > 10
+    for fix in suited:
+        fix = fix.filled(dict.fromkeys(fix.placeholders, "2"))
+        after = before.edited(fix.edits(before.given))
+        assert (after.command, after.config) != (before.command, before.config), fix
+        assert after.flags.model == before.flags.model
+        # SGLang's `eager` is written as two other flags, which `given` does not report under it.
+        if (engine, fix.set) != ("sglang", (("eager", True),)) and not after.config:
+            is_suited = fix.applies(engine, after.version, 4, after.given)
+            assert not (is_suited and fix.edits(after.given)), fix
