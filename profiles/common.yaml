@@ -358,7 +358,6 @@ causes:
         engine and of PyTorch for one version of CUDA, or add that library's folder to LD_LIBRARY_PATH.
     - text: cannot open shared object file
       match: '(?:^|Error: |shared libraries: )(?P<library>lib[\w.+-]{1,80}): cannot open'
-      unless: 'NCCL INFO'
       advice: The loader cannot find {library}. Install the package that provides it, or add its folder to LD_LIBRARY_PATH.
     - {text: cannot open shared object file, raised: true}
     - text: is already used by a Transformers
@@ -624,7 +623,7 @@ causes:
         This build has no kernel for this GPU. Install builds of the engine and of PyTorch that include its
         architecture. If only attention lacks it, use --attention-backend TRITON_ATTN (SGLang: triton).
       fixes: &other_attention [*default_attention, *triton_attention]
-    - text: is not compatible with the current PyTorch installation
+    - text: [is not compatible with the current PyTorch installation, The current PyTorch install supports CUDA capabilities]
       warning: true
       echo: true
       advice: This PyTorch has no kernels for this GPU. Install builds of the engine and of PyTorch that include its architecture.
@@ -911,6 +910,7 @@ harmless:
   - Trying to resume download
   - {text: alling back, match: '[Ff]alling back (?:to|on)', unless: '^\w*(?:Error|Exception): '}
   - Unable to register cu
+  - {text: cannot open shared object file, match: NCCL INFO}  # an optional plugin
 
 # A name in braces, such as {fraction}, is replaced with the engine's own flag.
 advice:
