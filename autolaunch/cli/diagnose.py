@@ -1,6 +1,7 @@
 """Implements `autolaunch diagnose LOG`."""
 
 import dataclasses
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +11,7 @@ from autolaunch.core.causes import Exit
 from autolaunch.core.failure import UsageError
 
 _NOT_TEXT = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9", b"LPKSHHRH")
+_MOST_LINE_NUMBERS = 10
 
 
 def main(words: Sequence[str]) -> int:
@@ -32,7 +34,22 @@ def main(words: Sequence[str]) -> int:
         output.show(f"{found.cause}: {found.summary}", *(f"  | {line}" for line in found.evidence))
         if found.cause != "none":
             output.show(f"what to do: {found.advice}")
+        output.show(*_failure_lines(found))
     return Exit.OK
+
+
+def _failure_lines(found: diagnosis.Diagnosis) -> Iterator[str]:
+    """List the failures. Those of a crash loop, with one cause and one source, share a line."""
+    if count := len(found.failures) + found.failures_omitted:
+        yield "the failure in this log:" if count == 1 else f"the {count:,} failures in this log:"
+    for (cause, source), group in itertools.groupby(found.failures, lambda f: (f.cause, f.source)):
+        numbers = [str(failure.line) for failure in group]
+        if len(numbers) > _MOST_LINE_NUMBERS:
+            numbers[_MOST_LINE_NUMBERS - 1 : -1] = ["..."]
+        where = f" in {source}" if source else ""
+        yield f"  {cause}{where}, at line{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
+    if found.failures_omitted:
+        yield f"  {found.failures_omitted:,} of them, in the middle of the log, are not listed"
 
 
 def read_chunks(path: str) -> Iterator[bytes]:

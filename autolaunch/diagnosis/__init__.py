@@ -1,15 +1,12 @@
 """Names the cause of a failure from an engine's output. The caller does all the reading."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from autolaunch import profiles
-from autolaunch.core.failure import UsageError
-from autolaunch.diagnosis import advice, last_launch, remarks, rules
+from autolaunch.diagnosis import advice, remarks, saved_log
+from autolaunch.diagnosis.saved_log import CHUNK_BYTES, Listed
 
-CHUNK_BYTES = 256 << 10
-_ENOUGH_ENGINE_SIGNS = 50
+__all__ = ["CHUNK_BYTES", "Diagnosis", "diagnose"]
 
 
 @dataclass(frozen=True)
@@ -20,41 +17,31 @@ class Diagnosis:
     summary: str
     evidence: list[str]
     advice: str
+    failures: list[Listed]
+    failures_omitted: int
 
 
 def diagnose(chunks: Iterable[bytes], engine: str | None = None) -> Diagnosis:
-    """Diagnose the last attempt in a saved log."""
-    names = profiles.engine_names()
-    if engine not in (None, *names):
-        raise UsageError(f"no engine is named {engine!r}; the names are {', '.join(names)}")
-    # The `repeats` rules serve only to detect hangs, and can match every line of a long log.
-    index = rules.without("repeats", rules.index(*([engine] if engine else names)))
-    signs: Counter[str] = Counter()
-    scanner = last_launch.scan(
-        _counting(filter(None, chunks), [] if engine else names, signs), index
-    )
-    engine = engine or next((name for name, count in signs.most_common(1) if count), None)
-    failure = scanner.failure()
+    """Diagnose the last failure in a saved log, and list all of them."""
+    reading = saved_log.read(chunks, engine)
+    failure, engine = reading.failure, reading.engine
     what_to_do = advice.advice(failure, engine)
+    if failure:
+        summary = advice.summary(failure, engine)
+    elif reading.failures:
+        summary = "the last attempt got as far as serving, after earlier failures"
+        what_to_do = "The server came up in the end. The earlier failures are listed by line."
+    else:
+        summary = "no failure"
     if failure is None:
-        what_to_do = " ".join([what_to_do, *remarks.remarks(engine, scanner.launch.measured)])
-        return Diagnosis("none", None, engine, "no failure", [], what_to_do)
+        what_to_do = " ".join([what_to_do, *remarks.remarks(engine, reading.measured)])
     return Diagnosis(
-        failure.cause,
-        failure.family,
+        failure.cause if failure else "none",
+        failure.family if failure else None,
         engine,
-        advice.summary(failure, engine),
-        advice.evidence(failure),
+        summary,
+        advice.evidence(failure) if failure else [],
         what_to_do,
+        reading.failures,
+        reading.omitted,
     )
-
-
-def _counting(chunks: Iterable[bytes], names: list[str], signs: Counter[str]) -> Iterator[bytes]:
-    """Yield the chunks, and count in the first of them the words that identify each engine."""
-    for chunk in chunks:
-        if signs.total() < _ENOUGH_ENGINE_SIGNS:
-            sample = chunk.replace(b"\0", b"")
-            for name in names:
-                words = profiles.engine(name).data["signs"]
-                signs[name] += sum(sample.count(word.encode()) for word in words)
-        yield chunk

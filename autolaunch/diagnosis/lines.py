@@ -1,12 +1,22 @@
-"""Turns chunks of output into whole lines, without their colour codes."""
+"""Turns chunks of output into whole lines, and removes their colour codes."""
 
 import re
 
 LONGEST_LINE_BYTES = 64 << 10
 # A colour code may be raw, escaped by rsyslog or JSON, or damaged by pasting from a browser.
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
-_ESCAPED_COLOUR = re.compile(rb"(?:#033|\\u001b|\\x1b|\xef\xbf\xbd)\[[0-9;]{0,40}m")
-_BREAKS = bytes.maketrans(b"\r", b"\n")
+_ESCAPED_COLOUR = re.compile(rb"(?:#033|\\u001b|\\x1b|\xef\xbf\xbd|ESC|\^\[)\[[0-9;]{0,40}m")
+# Loggers, tracebacks and log collectors begin a line in one of these ways.
+LINE_START = re.compile(
+    r"""$ | \ \  | \ -\  | \ ?\d{1,4}:\  | [{]"  # an indent, a list, a rank of Slurm's, JSON
+    | \(\w[^()]{0,60}\ pid= | \[(?:\d\d|rank\d|[A-Z]\d{3}|pod/|Tensor)  # a process
+    | (?:INFO|WARNING|ERROR|DEBUG|CRITICAL)[ :] | [A-Z]\d{4}\   # a level
+    | \d{4}-\d\d-\d\d | \d{1,4}\.\d\d\.\d{3}\. | [A-Z][a-z]{2}\ [ \d]\d\ \d\d:  # a time
+    | [a-z][\w.-]{0,100}\ {1,60}\|\  | autolaunch:\   # a service
+    | [a-z]{2,20}_\w{1,60}:\  | srv\ \   # a function of llama.cpp
+    | Traceback\ \( | During\ handling | The\ above\ exception | Process\ \S{1,60}:$""",
+    re.VERBOSE,
+)
 
 
 class LineBuffer:
@@ -16,15 +26,26 @@ class LineBuffer:
         self._rest = b""
 
     def feed(self, data: bytes) -> bytes:
-        """Return the lines that `data` completes. Empty data ends the stream."""
+        """Return the lines that `data` completes. Empty data ends the stream.
+
+        A carriage return ends a line too, since progress bars print nothing else.
+        """
         ended = not data
         # NULs pad a log that was rotated by truncation.
-        data = data.translate(_BREAKS, b"\0")
-        whole, newline, rest = data.rpartition(b"\n")
-        if newline or ended:
-            whole, self._rest = self._rest + whole + b"\n", b""
-        self._rest += rest[: LONGEST_LINE_BYTES - len(self._rest)]
-        whole = whole.replace(b"\xc2\xa0", b" ")  # Browsers paste no-break spaces.
-        if b"\x1b" in whole:
-            whole = _COLOUR.sub(b"", whole)
-        return _ESCAPED_COLOUR.sub(b"", whole) if b"[0m" in whole or b"[0;0m" in whole else whole
+        data = data.replace(b"\0", b"") + b"\n" * ended
+        cut = data.rfind(b"\n")
+        cut = max(cut, data.rfind(b"\r", cut + 1)) + 1
+        whole = b""
+        if cut:
+            whole, self._rest = self._rest + data[:cut], b""
+        self._rest += data[cut : cut + LONGEST_LINE_BYTES - len(self._rest)]
+        return whole
+
+
+def plain(text: bytes) -> bytes:
+    """Remove colour codes, and replace the no-break spaces that browsers paste."""
+    if b"\xc2" in text:
+        text = text.replace(b"\xc2\xa0", b" ")
+    if b"\x1b" in text:
+        text = _COLOUR.sub(b"", text)
+    return _ESCAPED_COLOUR.sub(b"", text) if b"[0m" in text or b"[0;0m" in text else text

@@ -1,12 +1,16 @@
 """Reads an engine's phase, measurements and earliest root error from its output, without I/O."""
 
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from autolaunch import profiles
 from autolaunch.core.causes import CAUSES
 from autolaunch.core.failure import Failure
 from autolaunch.core.measurements import Measurements
-from autolaunch.diagnosis import lines, measurements, search
+from autolaunch.diagnosis import lines, measurements, search, tracebacks
 from autolaunch.diagnosis.rules import Index, Rule
 
 _OOM_BY_PHASE = {
@@ -20,25 +24,28 @@ _OOM_BY_PHASE = {
     "graph_trial": "oom_graph",
     "graph": "oom_graph",
 }
-_NAME_END = re.compile(r"(?:Error|Exception|OutOfResources)(?:[(:]|$|\\n)")
-# This matches an exception's name at the start of a message, after any logger's prefix.
-_RAISED = re.compile(
-    r"""(?:^|[\])|>]:?|"|\\n|\dZ(?:\ std(?:out|err)\ [FP])?|\d|^\S{1,80}:)\s{0,40}\ufeff?
-    (?:[a-z_]\w{0,60}\.){0,9}\w{0,60}(?:Error|Exception|OutOfResources)(?:\([\w.]{1,60}\))?(?::|$|\\n)""",
-    re.VERBOSE,
-)
 _WARNING = re.compile(r"\b(?:WARNING|INFO|DEBUG) \d\d-\d\d |\bWARNING:|[a-z]Warning: |\bW\d{4} ")
 _ERROR = re.compile(r"\bERROR \d\d-\d\d ")
 _QUOTED_SOURCE = re.compile(r'\braise \w|(?:^|[\])] )\s{2,40}f?"')
-_DECORATION = re.compile(r"^$|\^\^$|Traceback \(most recent call last\):$")
 _URL = re.compile(r"http(s?)://[^\s/,]{0,255}:([0-9]{1,5})\b")
 _MAX_ANNOUNCED_PORTS = 256
-_TAIL_BYTES = 16 << 10
+_TAIL_BYTES = 64 << 10
+_CONTEXT_BYTES = 8 << 10
 _TAIL_LINES = 8
 _MAX_CANDIDATES = 64
 
 # The error with the lowest rank is the cause. Within a rank, the earliest error is.
 _CERTAIN, _ROOT, _VAGUE = range(3)
+
+
+class Line(NamedTuple):
+    """This is a line that holds a rule's literal, with its place in the block that was scanned."""
+
+    text: str
+    sections: dict[str, list[Rule]]
+    block: bytes
+    start: int
+    end: int
 
 
 @dataclass
@@ -49,10 +56,13 @@ class _Candidate:
     raised: bool
     phase: str | None
     frame: Rule | None
+    number: int
+    description: tuple[str, ...]
+    """For an error that no rule knows, this has the whole message and the place that raised it."""
 
 
 @dataclass
-class _Launch:
+class LaunchState:
     phase: str | None = None
     version: str | None = None
     measured: dict[str, float] = field(default_factory=dict)
@@ -67,17 +77,16 @@ class _Launch:
     announced: dict[int, bool] = field(default_factory=dict)
     """This maps each HTTP port that the engine has logged to whether it uses TLS."""
     stopping: bool = False
-    ended: bool = False
 
 
 class Scanner:
-    """Follows one attempt or, with `several_launches`, the last attempt in a saved log."""
+    """Follows the output of one attempt."""
 
-    def __init__(self, index: Index, several_launches: bool = False) -> None:
-        self.launch = _Launch()
-        self.progress = self.relaunches = 0
-        self._index = index
-        self._several = several_launches
+    def __init__(self, index: Index, finder: search.Search | None = None) -> None:
+        self.launch = LaunchState()
+        self.progress = 0
+        self._search = finder or search.Search(index)
+        self._noise: list[str] = profiles.read("logs")["noise"]
         self._buffers: dict[int, lines.LineBuffer] = {}
         self._tail = b""
         self._offset = 0
@@ -86,20 +95,30 @@ class Scanner:
 
     def feed(self, stream: int, data: bytes) -> None:
         """Scan the next bytes of a stream. Empty data ends the stream."""
-        text = self._buffers.setdefault(stream, lines.LineBuffer()).feed(data)
+        whole = self._buffers.setdefault(stream, lines.LineBuffer()).feed(data)
+        text = lines.plain(whole.replace(b"\r", b"\n"))
         fresh = len(text) - text.count(b"\n") if text else len(data)
-        for start, end, line, rules in search.matching(text, self._index):
+        for line in self.lines(text):
+            if "repeats" in line.sections or "quotes" in line.sections:
+                fresh -= line.end - line.start
+            if "quotes" not in line.sections:
+                self.read(line)
+        self.progress += fresh
+
+    def lines(self, text: bytes) -> Iterator[Line]:
+        """Yield the lines that are worth reading, and then add the text to the tail."""
+        for start, end, line, rules in self._search.matching(text):
             sections: dict[str, list[Rule]] = {}
             for rule in rules:
                 sections.setdefault(rule.section, []).append(rule)
-            if "repeats" in sections or "quotes" in sections:
-                fresh -= end - start
-            if "quotes" not in sections:
-                self._read_state(line, sections)
-                self._read_errors(line, sections, self._offset + start, self._offset + end)
+            yield Line(line, sections, text, start, end)
         self._offset += len(text)
-        self.progress += fresh
         self._tail = (self._tail + text[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+
+    def read(self, line: Line, number: int = 0) -> bool:
+        """Take in a line. Return False if it is harmless, or part of an error that was caught."""
+        self._read_state(line.text, line.sections)
+        return self._read_errors(line, number)
 
     def end(self) -> None:
         """Scan the last line of each stream, even if no newline follows it."""
@@ -125,20 +144,28 @@ class Scanner:
             self.launch.measured.pop(name, None)
 
     def tail(self) -> tuple[str, ...]:
-        text = self._tail.decode(errors="replace")
-        kept = (line for line in text.split("\n") if not _DECORATION.search(line.rstrip()))
-        return tuple(kept)[-_TAIL_LINES:]
+        """Return the last lines, without those that every process prints as it exits."""
+        return tuple(self._rows(self._tail))[-_TAIL_LINES:]
 
     def failure(self) -> Failure | None:
         launch = self.launch
         # A server logs the errors of single requests too, and keeps running.
-        vague_counts = launch.crash or launch.phase != "serving"
-        candidates = [c for c in launch.candidates if vague_counts or c.rank < _VAGUE or c.rule]
+        found = self.root_error(including_vague=bool(launch.crash) or launch.phase != "serving")
+        if found or not launch.crash:
+            return found[0] if found else None
+        since_crash = self._tail[max(0, self._tail.find(launch.crash.encode())) :]
+        exception = tracebacks.first_exception(self._rows(since_crash))
+        return Failure("unknown", tuple(dict.fromkeys(exception + self.tail())), launch.phase)
+
+    def root_error(self, including_vague: bool) -> tuple[Failure, int] | None:
+        """Return the failure that the earliest error of the best rank shows, and its line."""
+        launch = self.launch
+        candidates = [c for c in launch.candidates if including_vague or c.rank < _VAGUE or c.rule]
         if not candidates:
-            return Failure("unknown", self.tail(), launch.phase) if launch.crash else None
+            return None
         best = min(candidates, key=lambda c: c.rank)
         if best.rule is None:
-            return Failure("unknown", (best.line,), launch.phase)
+            return Failure("unknown", best.description, launch.phase), best.number
         frame = best.frame or launch.frame
         phase = best.phase if best.phase == "serving" or frame is None else frame.name
         rule = best.rule
@@ -148,17 +175,22 @@ class Scanner:
             rule = next(named, rule)
         # A traceback quotes the `raise` statement before it prints the message.
         said = (c for c in candidates if c.rule is best.rule and not _QUOTED_SOURCE.search(c.line))
-        line = next(said, best).line
-        return Failure(
+        best = next(said, best)
+        failure = Failure(
             self._cause(rule, phase),
-            (line,),
+            (best.line,),
             phase,
             Measurements.of(launch.measured),
             rule.lever,
             rule.transient,
-            rule.advice_for(line),
-            rule.fixes_for(line),
+            rule.advice_for(best.line),
+            rule.fixes_for(best.line),
         )
+        return failure, best.number
+
+    def _rows(self, text: bytes) -> list[str]:
+        rows = text.decode(errors="replace").split("\n")
+        return list(tracebacks.without_noise(rows, self._noise))
 
     def _cause(self, rule: Rule, phase: str | None) -> str:
         if rule.name != "oom":
@@ -168,8 +200,6 @@ class Scanner:
         return _OOM_BY_PHASE.get(phase or "", "oom_serving")
 
     def _read_state(self, line: str, sections: dict[str, list[Rule]]) -> None:
-        if self._several:
-            self._split_launches(sections)
         launch = self.launch
         for rule in sections.get("measurements", ()):
             assert rule.match
@@ -191,17 +221,6 @@ class Scanner:
         if "shutdowns" in sections and not launch.crash:
             launch.stopping = True
 
-    def _split_launches(self, sections: dict[str, list[Rule]]) -> None:
-        launch = self.launch
-        begun = launch.phase not in (None, "config", "init") or launch.candidates or launch.crash
-        is_output = not sections.keys().isdisjoint(("causes", "phases", "frames", "crashes"))
-        # A restart that is announced and never happens must not hide the failure before it.
-        if ("launches" in sections and (begun or launch.stopping)) or (launch.ended and is_output):
-            self.launch = _Launch()
-            self.relaunches += 1
-        elif "restarts" in sections:
-            launch.ended = True
-
     def _enter(self, phase: str) -> None:
         launch = self.launch
         if phase == "ready":
@@ -215,23 +234,21 @@ class Scanner:
             launch.frame = None
         launch.phase = phase
 
-    def _read_errors(
-        self, line: str, sections: dict[str, list[Rule]], start: int, end: int
-    ) -> None:
-        launch = self.launch
-        raised = _is_raised(line)
-        harmless = not sections.keys().isdisjoint(("harmless", "recoveries"))
+    def _read_errors(self, found: Line, number: int) -> bool:
+        launch, line, sections = self.launch, found.text, found.sections
+        raised = tracebacks.is_raised(line)
+        harmless = "harmless" in sections or "recoveries" in sections
         shows_death = "crashes" in sections or ("wrappers" in sections and raised)
-        if shows_death and not _DECORATION.search(line):
+        if shows_death and not tracebacks.is_decoration(line):
             launch.sign = launch.sign or line
         if "crashes" in sections and not launch.stopping:
             launch.crash = launch.crash or line
             self._in_caught = False
-        elif self._is_caught(line, "caught" in sections, raised, start, end) or harmless:
-            return
+        elif self._is_caught(found, raised) or harmless:
+            return False
         if not raised and "causes" not in sections:
-            return
-        warning = bool(_WARNING.search(line)) and not _ERROR.search(line)
+            return True
+        warning = is_warning(line)
         rules = [
             rule
             for rule in sections.get("causes", ())
@@ -241,9 +258,24 @@ class Scanner:
         plain_error = raised and not warning and sections.keys().isdisjoint(("wrappers", "crashes"))
         rank = self._rank(rule, raised) if rule or plain_error else None
         if rank is not None and sum(c.rank == rank for c in launch.candidates) < _MAX_CANDIDATES:
+            # Only the earliest of the vague errors can become the evidence.
+            first = rule is None and not any(c.rank == rank for c in launch.candidates)
+            description = self._describe(found) if first else (line,)
             launch.candidates.append(
-                _Candidate(rank, rule, line, raised, launch.phase, launch.frame)
+                _Candidate(
+                    rank, rule, line, raised, launch.phase, launch.frame, number, description
+                )
             )
+        return True
+
+    def _describe(self, line: Line) -> tuple[str, ...]:
+        before = line.block[max(0, line.start - _CONTEXT_BYTES) : line.start]
+        before = (self._tail[-_CONTEXT_BYTES:] + before)[-_CONTEXT_BYTES:]
+        after = line.block[line.end + 1 : line.end + _CONTEXT_BYTES].decode(errors="replace")
+        message = itertools.takewhile(
+            lambda row: not any(words in row for words in self._noise), after.split("\n")
+        )
+        return tracebacks.describe(before.decode(errors="replace").split("\n"), line.text, message)
 
     def _rank(self, rule: Rule | None, raised: bool) -> int | None:
         """Return the error's rank, or None if it does not explain why the engine ended."""
@@ -255,21 +287,22 @@ class Scanner:
         of_one_request = rule and rule.raised and launch.phase == "serving" and not launch.crash
         return None if launch.stopping or of_one_request else _VAGUE
 
-    def _is_caught(self, line: str, caught: bool, raised: bool, start: int, end: int) -> bool:
+    def _is_caught(self, line: Line, raised: bool) -> bool:
         """Tell whether the line reports a caught error, or is in the traceback that follows one."""
-        if "Traceback (most recent" in line:
-            self._in_caught = caught or self._in_caught or start - self._caught_end <= 2
-        elif "bove exception" in line:
+        caught = "caught" in line.sections
+        if tracebacks.HEADER in line.text:
+            follows = self._offset + line.start - self._caught_end <= 2
+            self._in_caught = caught or self._in_caught or follows
+        elif "bove exception" in line.text:
             self._in_caught = self._last_was_caught
         if caught:
-            self._caught_end = end
+            self._caught_end = self._offset + line.end
         in_caught = self._in_caught
         if raised:
             self._last_was_caught, self._in_caught = in_caught, False
         return caught or in_caught
 
 
-def _is_raised(line: str) -> bool:
-    """The full pattern is slow, so it is tried only on lines that hold an exception's name."""
-    named = ("Error" in line or "Exception" in line or "OutOf" in line) and _NAME_END.search(line)
-    return bool(named and _RAISED.search(line))
+def is_warning(line: str) -> bool:
+    """Tell whether a logger marked the line as less than an error."""
+    return bool(_WARNING.search(line)) and not _ERROR.search(line)

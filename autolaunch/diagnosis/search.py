@@ -1,7 +1,7 @@
 """Finds the few lines of a text that hold the literal of a rule."""
 
-import bisect
 import functools
+import itertools
 import re
 import string
 from collections.abc import Iterator
@@ -10,63 +10,92 @@ from autolaunch.diagnosis.lines import LONGEST_LINE_BYTES
 from autolaunch.diagnosis.rules import Index, Rule
 
 _WORTH_SIFTING_BYTES = 16 << 10
+_REMEMBERED_BYTES = 512 << 10
 _LONG_WORD = 8
 _DIGITS = string.digits.encode()
 _WORD_BYTES = f"{string.ascii_letters}_\n".encode()
 _WORDS_ONLY = bytes(byte if byte in _WORD_BYTES else ord(" ") for byte in range(256))
 
 
-def matching(text: bytes, index: Index) -> Iterator[tuple[int, int, str, list[Rule]]]:
-    """Yield the start, end, text and rules of each line that holds a literal, in order.
+class Search:
+    """Searches by shape: a line without its digits. A log has few shapes, however long it is."""
 
-    Where consecutive lines only show that requests are served, just the first is yielded.
-    """
-    found: dict[int, list[Rule]] = {}
-    routine = []
-    for literal in _sifted(text, index) if len(text) > _WORTH_SIFTING_BYTES else index:
-        at, rules = text.find(literal), index[literal]
-        if at >= 0 and rules and all(rule.routine for rule in rules):
-            routine.append(literal)
-            continue
-        while at >= 0:
-            end = text.index(b"\n", at)
-            found.setdefault(end, []).extend(rules)
-            at = text.find(literal, end)
-    notable = [*sorted(found), len(text)]
-    for literal in routine:
-        for end in _first_of_each_run(text, literal, index[literal], notable):
-            found.setdefault(end, []).extend(index[literal])
-    for end in sorted(found):
-        start, line = _line(text, end)
-        yield start, end, line, [rule for rule in found[end] if rule.applies(line)]
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._shapes = {literal: literal.translate(None, _DIGITS) for literal in index}
+        self._routine = {
+            literal
+            for literal, rules in index.items()
+            if rules and all(rule.routine for rule in rules)
+        }
+        quotes = {
+            literal: [rule for rule in rules if rule.section == "quotes"]
+            for literal, rules in index.items()
+            if b"autolaunch" not in literal
+        }
+        self.client_quotes = {rule for rules in quotes.values() for rule in rules}
+        """These rules mark the lines that repeat a client's text."""
+        self._prompts = [
+            re.compile(b"(%b).*" % re.escape(literal))
+            for literal, rules in quotes.items()
+            if any(not (rule.match or rule.unless) for rule in rules)
+        ]
+        self._literals: dict[bytes, tuple[bytes, ...]] = {}
+        self._remembered_bytes = 0
 
+    def matching(self, text: bytes) -> Iterator[tuple[int, int, str, list[Rule]]]:
+        """Yield the start, end, text and rules of each line that holds a literal, in order.
 
-def _first_of_each_run(
-    text: bytes, literal: bytes, rules: list[Rule], notable: list[int]
-) -> Iterator[int]:
-    at = text.find(literal)
-    while at >= 0:
-        resume = end = text.index(b"\n", at)
-        line = _line(text, end)[1]
-        if any(rule.applies(line) for rule in rules):
-            yield end
-            resume = max(end, text.rfind(b"\n", 0, notable[bisect.bisect_left(notable, end)]))
-        at = text.find(literal, resume)
+        Where consecutive lines only show that requests are served, just the first is yielded.
+        """
+        candidates = self._candidates(text)
+        if not any(candidates):
+            return
+        rows, serving = text.split(b"\n"), False
+        lengths = itertools.accumulate(map(len, rows))
+        for at, row, length, literals in itertools.compress(
+            zip(itertools.count(), rows, lengths, candidates), candidates
+        ):
+            routine = self._routine.issuperset(literals)
+            if routine and serving:
+                continue
+            held = [literal for literal in literals if literal in row]
+            line = row[:LONGEST_LINE_BYTES].decode(errors="replace")
+            rules = [rule for one in held for rule in self._index[one] if rule.applies(line)]
+            if held and (rules or not routine):
+                serving = routine
+                yield length + at - len(row), length + at, line, rules
 
+    def _candidates(self, text: bytes) -> list[tuple[bytes, ...]]:
+        """Return, for each line, the literals that it holds if digits are ignored."""
+        if len(text) > _WORTH_SIFTING_BYTES:
+            # Every prompt of a client has a new shape, and lines that quote one are ignored.
+            for prompt in self._prompts:
+                text = prompt.sub(lambda match: match[1], text)
+        shapes = text.translate(None, _DIGITS).split(b"\n")
+        if self._remembered_bytes > _REMEMBERED_BYTES:
+            self._literals, self._remembered_bytes = {}, 0
+        if new := set(shapes).difference(self._literals):
+            self._learn(new)
+        return list(map(self._literals.__getitem__, shapes))
 
-def _line(text: bytes, end: int) -> tuple[int, str]:
-    start = text.rfind(b"\n", 0, end) + 1
-    return start, text[start : min(end, start + LONGEST_LINE_BYTES)].decode(errors="replace")
+    def _learn(self, shapes: set[bytes]) -> None:
+        text = b"\n".join([*shapes, b""])
+        self._literals.update(dict.fromkeys(shapes, ()))
+        self._remembered_bytes += len(text)
+        sifting = len(text) > _WORTH_SIFTING_BYTES
+        for literal in _sifted(text, self._index) if sifting else self._index:
+            wanted = self._shapes[literal]
+            at = text.find(wanted)
+            while 0 <= at < len(text):
+                end = text.index(b"\n", at)
+                self._literals[text[text.rfind(b"\n", 0, at) + 1 : end]] += (literal,)
+                at = text.find(wanted, end + 1)
 
 
 def _sifted(text: bytes, index: Index) -> Iterator[bytes]:
     """Yield the literals whose words all occur. This is fast, as a log has few distinct words."""
-    for literal, rules in index.items():
-        if rules and rules[0].section == "quotes" and not (rules[0].match or rules[0].unless):
-            # Clients' prompts add many distinct words, and lines that quote them are ignored.
-            text = re.sub(b"(%b).*" % re.escape(literal), lambda match: match[1], text)
-    shapes = set(text.translate(_WORDS_ONLY, _DIGITS).split(b"\n"))
-    words = set(b" ".join(shapes).split())
+    words = set(text.translate(_WORDS_ONLY).split())
     every, long = b" ".join(words), b" ".join(w for w in words if len(w) >= _LONG_WORD)
     for literal in index:
         whole, part = _words_of(literal)

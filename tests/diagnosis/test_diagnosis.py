@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import random
 import re
 from pathlib import Path
 
@@ -10,8 +9,7 @@ import pytest
 
 import autolaunch
 from autolaunch import diagnosis, profiles
-from autolaunch.diagnosis import last_launch, rules, search
-from autolaunch.diagnosis.scanner import Scanner
+from autolaunch.diagnosis import rules, search
 from harness import cli, records
 
 LOGS = {
@@ -164,12 +162,13 @@ def test_log_that_cannot_be_read_is_named(tmp_path):
 
 def test_sifting_by_words_misses_no_literal_wherever_it_stands():
     index = rules.index(*profiles.engine_names())
-    padding = b"nothing of note\n" * 2000
+    padding = b"".join(b"nothing" + b"." * dots + b"\n" for dots in range(200))
     for before, after in [(b"", b""), (b"glued7", b"8on"), (b"[x] ", b" y")]:
         for literal in list(index)[len(before) % 5 :: 5]:
             line = before + literal + after + b"\n"
-            alone = [found[2:] for found in search.matching(line, index)]
-            assert [found[2:] for found in search.matching(padding + line, index)] == alone
+            alone = [found[2:] for found in search.Search(index).matching(line)]
+            assert [found[2:] for found in search.Search(index).matching(padding + line)] == alone
+            assert alone or all(rule.routine for rule in index[literal])
 
 
 def test_request_served_after_an_error_shows_that_it_was_not_fatal():
@@ -179,17 +178,3 @@ def test_request_served_after_an_error_shows_that_it_was_not_fatal():
     assert autolaunch.diagnose(served + caught + served).cause == "none"
     assert autolaunch.diagnose(served + caught + served + error).cause == "unsupported"
     assert autolaunch.diagnose(served + caught + served.replace("POST", "GET")).cause == "host_oom"
-
-
-@pytest.mark.parametrize("chunks", [16, 32, 37])
-@pytest.mark.parametrize("last", LOGS)
-def test_passing_over_a_crash_loop_changes_nothing_of_its_last_launch(last, chunks):
-    rng, index = random.Random(f"{last} {chunks}"), rules.index(*profiles.engine_names())
-    log = b"".join([*rng.choices(list(LOGS.values()), k=60), LOGS[last]])
-    whole = Scanner(index, several_launches=True)
-    whole.feed(0, log), whole.end()
-    step = -(-len(log) // chunks)
-    skipping = last_launch.scan((log[at : at + step] for at in range(0, len(log), step)), index)
-    assert skipping.failure() == whole.failure()
-    assert skipping.launch.measured == whole.launch.measured
-    assert chunks > 16 or skipping.relaunches < whole.relaunches
