@@ -45,6 +45,17 @@ service_exits:
   - {text: ["code=killed, s", "code=dumped, s"], match: '(?:status=\d{1,3}/|signal=)(?P<status>[A-Z]+)'}
   - "Failed with result '"
 
+# A traceback with one of these frames is that of the engine's first process, which then exits.
+entry_points:
+  - in _run_module_as_main
+  - {text: /bin/, match: '/bin/(?:vllm|sglang|trtllm-serve)", line \d+, in <module>'}
+
+# An engine prints these before it logs its arguments. Since its workers may print them too, they
+# start an attempt only after the previous one has ended.
+first_lines:
+  - Automatically detected platform
+  - "'python -m sglang.launch_server' is still supported"
+
 # Any other status is a failure with the cause `unknown`.
 statuses:
   none: ["0", "130", "143", "-2", "-15", INT, TERM, signal 2, signal 15]
@@ -57,7 +68,7 @@ statuses:
 errors:
   - text: [ERROR, CRITICAL, FATAL]
     match: '(?:^|[\s\[":])(?:ERROR|CRITICAL|FATAL)[\s\]":]'
-    unless: '\.py:\d{1,6}\] ?$'
+    unless: '\.py:\d{1,6}\](?: ?$|   )'  # an empty line, or a frame of a traceback
   - {text: ["] [E] ", ":E", "[E", " E "], match: '\] \[E\] |[:\[]E\d{3,4} \d\d:|^[\d.]{5,20} E '}
   - {text: ["rror: ", "rror : ", "atal: "], match: '\b(?:[Ee]rror|[Ff]atal) ?: '}
   - text: ["ailed to ", "ailed: ", "ailed with", "Unable to ", "unable to "]

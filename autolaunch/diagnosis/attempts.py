@@ -8,7 +8,8 @@ from autolaunch.core.causes import CAUSES
 from autolaunch.core.failure import Failure
 from autolaunch.diagnosis import search, signs, tracebacks
 from autolaunch.diagnosis.rules import Index
-from autolaunch.diagnosis.scanner import LaunchState, Line, Scanner, is_warning
+from autolaunch.diagnosis.scanner import LaunchState, Scanner, is_warning
+from autolaunch.diagnosis.search import Line
 from autolaunch.diagnosis.sources import Piece
 
 _EARLY_PHASES = (None, "config", "init")
@@ -50,6 +51,10 @@ class _Signs:
     """This is the line in which autolaunch itself said that the attempt failed."""
     quotes: list[str] = field(default_factory=list)
     run_failed: bool = False
+    exiting: bool = False
+    """The engine's first process has begun to print a traceback."""
+    exited: bool = False
+    """That traceback is complete."""
     ended: bool = False
     """A service manager has reported the attempt's end, or announced a restart."""
 
@@ -72,7 +77,8 @@ class Attempts:
         text = piece.text.replace(b"\r", b"\n")
         row = position = 0
         for line in self.scanner.lines(text):
-            self._skip(text, position, line.start)
+            if self._signs.error:
+                self._skip(text, position, line.start)
             row, position = row + piece.text.count(b"\n", position, line.start), line.start
             quotes = line.sections.get("quotes", ())
             if "own" in line.sections and self._finder.client_quotes.isdisjoint(quotes):
@@ -83,7 +89,13 @@ class Attempts:
 
     def end(self) -> None:
         """Report the last attempt, whose state stays in the scanner."""
-        self._conclude(self._found())
+        found, launch = self._found(), self.scanner.launch
+        # A log that was cut in a traceback of the next start does not show that this one failed.
+        cut = self._signs.in_traceback and not (
+            launch.candidates or launch.crash or self._signs.exit
+        )
+        if not (self.unresolved and cut and launch.phase in _EARLY_PHASES):
+            self._conclude(found)
 
     def _conclude(self, found: Found | None) -> None:
         if found:
@@ -114,14 +126,18 @@ class Attempts:
         failed = launch.candidates or launch.crash or found.exit or found.verdict
         if "launches" in sections:
             return bool(failed or launch.stopping or launch.phase not in _EARLY_PHASES)
+        over = found.exited or found.exit or found.verdict
+        if "first_lines" in sections:
+            return bool(over or found.ended or launch.crash or launch.stopping)
+        if "entry_points" in sections or "recoveries" in sections:
+            return found.exited
         if "phases" in sections:
             phases = {rule.name for rule in sections["phases"]}
             served = "ready" in phases or _ANSWERED in line.text
-            died = found.exit or found.verdict
-            recovered = not launch.crash and "ready" in phases and self.scanner.doomed
-            return bool(
-                found.ended or recovered or (served and died) or ("config" in phases and failed)
-            )
+            # A worker that outlives the first process may still log its progress.
+            afresh = ("config" in phases and failed) or (found.exited and not launch.crash)
+            recovered = "ready" in phases and self.scanner.doomed and not launch.crash
+            return bool(found.ended or afresh or recovered or (served and over))
         # A restart that is announced and never happens must not hide the failure before it.
         if not found.ended or not sections.keys().isdisjoint(
             ("exits", "service_exits", "wrappers")
@@ -129,7 +145,7 @@ class Attempts:
             return False
         by_manager = "systemd[" in line.text or "OOMKilled" in line.text
         from_engine = not sections.keys().isdisjoint(("causes", "frames", "crashes"))
-        return not by_manager and (from_engine or tracebacks.is_raised(line.text))
+        return not by_manager and (from_engine or line.raised)
 
     def _read(self, line: Line, number: int) -> None:
         if self._starts_attempt(line):
@@ -142,13 +158,15 @@ class Attempts:
             "phases" in sections and progressed and launch.phase not in _EARLY_PHASES
         ):
             self._forget_error()
+        found.exiting |= "entry_points" in sections and counts
+        found.exited |= found.exiting and line.raised
         if launch.crash and not found.crash:
             found.crash = _Sign(line.text, number)
         if "restarts" in sections or "service_exits" in sections:
             found.ended = True
         if "service_exits" in sections or ("exits" in sections and counts):
             self._read_exit(line, number)
-        elif not (self.scanner.doomed and launch.candidates):
+        elif line.raised or "errors" in sections or launch.stopping:
             self._read_error(line, number, counts)
 
     def _read_exit(self, line: Line, number: int) -> None:
@@ -168,7 +186,7 @@ class Attempts:
 
     def _read_error(self, line: Line, number: int, counts: bool) -> None:
         launch, found, text = self.scanner.launch, self._signs, line.text
-        raised = tracebacks.is_raised(text)
+        raised = line.raised
         rejection = raised and launch.phase == "serving" and signs.rejects_a_request(text)
         if rejection or not counts or launch.stopping:
             if found.in_traceback and (raised or launch.stopping):

@@ -8,12 +8,13 @@ _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _ESCAPED_COLOUR = re.compile(rb"(?:#033|\\u001b|\\x1b|\xef\xbf\xbd|ESC|\^\[)\[[0-9;]{0,40}m")
 # Loggers, tracebacks and log collectors begin a line in one of these ways.
 LINE_START = re.compile(
-    r"""$ | \ \  | \ -\  | \ ?\d{1,4}:\  | [{]"  # an indent, a list, a rank of Slurm's, JSON
+    r"""$ | \ \  | \ -\  | \ ?\d{1,4}:\  | [{](?:"|$)  # an indent, a list, a rank of Slurm's, JSON
     | \(\w[^()]{0,60}\ pid= | \[(?:\d\d|rank\d|[A-Z]\d{3}|pod/|Tensor)  # a process
     | (?:INFO|WARNING|ERROR|DEBUG|CRITICAL)[ :] | [A-Z]\d{4}\   # a level
     | \d{4}-\d\d-\d\d | \d{1,4}\.\d\d\.\d{3}\. | [A-Z][a-z]{2}\ [ \d]\d\ \d\d:  # a time
     | [a-z][\w.-]{0,100}\ {1,60}\|\  | autolaunch:\   # a service
     | [a-z]{2,20}_\w{1,60}:\  | srv\ \   # a function of llama.cpp
+    | /\S{1,300}\.py:\d{1,6}:\   # a warning of Python's
     | Traceback\ \( | During\ handling | The\ above\ exception | Process\ \S{1,60}:$""",
     re.VERBOSE,
 )

@@ -10,6 +10,7 @@ from autolaunch.diagnosis import lines, search, signs, sources, wrapping
 from autolaunch.diagnosis.attempts import Attempts, Found
 
 CHUNK_BYTES = 256 << 10
+_KEPT_BYTES, _ROWS_TO_TRY = 16 << 10, 100
 # These limits bound the memory that a log of any size takes.
 MAX_LISTED = 1000
 _MAX_SOURCES = 64
@@ -54,14 +55,22 @@ def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Yield whole lines, in blocks that are large enough to show the log's format."""
     buffer, pending = lines.LineBuffer(), b""
     for chunk in filter(None, chunks):
-        if len(pending) >= CHUNK_BYTES // 2 and len(chunk) >= CHUNK_BYTES:
-            yield pending
-            pending = b""
         pending += buffer.feed(chunk)
-        if len(pending) >= 2 * CHUNK_BYTES:
-            yield pending
-            pending = b""
+        if len(pending) >= CHUNK_BYTES:
+            cut = _start_of_a_line(pending, len(pending) - _KEPT_BYTES)
+            yield pending[:cut]
+            pending = pending[cut:]
     yield pending + buffer.feed(b"")
+
+
+def _start_of_a_line(text: bytes, after: int) -> int:
+    """Find a place to cut that is not within a wrapped line or a JSON record."""
+    position = text.find(b"\n", after) + 1 or len(text)
+    for row in text[position:].split(b"\n", _ROWS_TO_TRY)[:-1]:
+        if row[:1].strip() and lines.LINE_START.match(lines.plain(row).decode(errors="replace")):
+            break
+        position += len(row) + 1
+    return position
 
 
 @dataclass

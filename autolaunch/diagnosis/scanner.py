@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from autolaunch import profiles
 from autolaunch.core.causes import CAUSES
@@ -12,6 +11,7 @@ from autolaunch.core.failure import Failure
 from autolaunch.core.measurements import Measurements
 from autolaunch.diagnosis import lines, measurements, search, tracebacks
 from autolaunch.diagnosis.rules import Index, Rule
+from autolaunch.diagnosis.search import Line
 
 _OOM_BY_PHASE = {
     "config": "free_memory_short",
@@ -36,16 +36,6 @@ _MAX_CANDIDATES = 64
 
 # The error with the lowest rank is the cause. Within a rank, the earliest error is.
 _CERTAIN, _ROOT, _VAGUE = range(3)
-
-
-class Line(NamedTuple):
-    """This is a line that holds a rule's literal, with its place in the block that was scanned."""
-
-    text: str
-    sections: dict[str, list[Rule]]
-    block: bytes
-    start: int
-    end: int
 
 
 @dataclass
@@ -107,11 +97,7 @@ class Scanner:
 
     def lines(self, text: bytes) -> Iterator[Line]:
         """Yield the lines that are worth reading, and then add the text to the tail."""
-        for start, end, line, rules in self._search.matching(text):
-            sections: dict[str, list[Rule]] = {}
-            for rule in rules:
-                sections.setdefault(rule.section, []).append(rule)
-            yield Line(line, sections, text, start, end)
+        yield from self._search.matching(text)
         self._offset += len(text)
         self._tail = (self._tail + text[-_TAIL_BYTES:])[-_TAIL_BYTES:]
 
@@ -236,7 +222,7 @@ class Scanner:
 
     def _read_errors(self, found: Line, number: int) -> bool:
         launch, line, sections = self.launch, found.text, found.sections
-        raised = tracebacks.is_raised(line)
+        raised = found.raised
         harmless = "harmless" in sections or "recoveries" in sections
         shows_death = "crashes" in sections or ("wrappers" in sections and raised)
         if shows_death and not tracebacks.is_decoration(line):
@@ -293,7 +279,7 @@ class Scanner:
         if tracebacks.HEADER in line.text:
             follows = self._offset + line.start - self._caught_end <= 2
             self._in_caught = caught or self._in_caught or follows
-        elif "bove exception" in line.text:
+        elif tracebacks.CHAINED in line.text:
             self._in_caught = self._last_was_caught
         if caught:
             self._caught_end = self._offset + line.end

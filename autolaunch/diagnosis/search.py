@@ -5,7 +5,9 @@ import itertools
 import re
 import string
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from autolaunch.diagnosis import tracebacks
 from autolaunch.diagnosis.lines import LONGEST_LINE_BYTES
 from autolaunch.diagnosis.rules import Index, Rule
 
@@ -13,8 +15,24 @@ _WORTH_SIFTING_BYTES = 16 << 10
 _REMEMBERED_BYTES = 512 << 10
 _LONG_WORD = 8
 _DIGITS = string.digits.encode()
+_AS_ZEROS = bytes.maketrans(_DIGITS, b"0" * len(_DIGITS))
+_REPEAT_COUNT = re.compile(r"\{[\d,]{1,12}\}")
 _WORD_BYTES = f"{string.ascii_letters}_\n".encode()
 _WORDS_ONLY = bytes(byte if byte in _WORD_BYTES else ord(" ") for byte in range(256))
+
+
+class Line(NamedTuple):
+    """This is a line that a rule matches or that raises an exception, and its place in a block."""
+
+    text: str
+    sections: dict[str, list[Rule]]
+    raised: bool
+    block: bytes
+    start: int
+    end: int
+
+
+_Meaning = tuple[dict[str, list[Rule]], bool]
 
 
 class Search:
@@ -41,10 +59,11 @@ class Search:
             if any(not (rule.match or rule.unless) for rule in rules)
         ]
         self._literals: dict[bytes, tuple[bytes, ...]] = {}
+        self._meanings: dict[bytes, _Meaning | None] = {}
         self._remembered_bytes = 0
 
-    def matching(self, text: bytes) -> Iterator[tuple[int, int, str, list[Rule]]]:
-        """Yield the start, end, text and rules of each line that holds a literal, in order.
+    def matching(self, text: bytes) -> Iterator[Line]:
+        """Yield the lines that are worth reading, in order.
 
         Where consecutive lines only show that requests are served, just the first is yielded.
         """
@@ -59,12 +78,27 @@ class Search:
             routine = self._routine.issuperset(literals)
             if routine and serving:
                 continue
-            held = [literal for literal in literals if literal in row]
-            line = row[:LONGEST_LINE_BYTES].decode(errors="replace")
-            rules = [rule for one in held for rule in self._index[one] if rule.applies(line)]
-            if held and (rules or not routine):
+            if meaning := self._meaning(row[:LONGEST_LINE_BYTES], literals):
                 serving = routine
-                yield length + at - len(row), length + at, line, rules
+                line, end = row[:LONGEST_LINE_BYTES].decode(errors="replace"), length + at
+                yield Line(line, *meaning, text, end - len(row), end)
+
+    def _meaning(self, row: bytes, literals: tuple[bytes, ...]) -> _Meaning | None:
+        """Return the line's rules by section, and whether it raises an exception."""
+        key = row.translate(_AS_ZEROS)
+        if key in self._meanings:
+            return self._meanings[key]
+        line, sections = row.decode(errors="replace"), dict[str, list[Rule]]()
+        for rule in (rule for one in literals if one in row for rule in self._index[one]):
+            if rule.applies(line):
+                sections.setdefault(rule.section, []).append(rule)
+        raised = tracebacks.is_raised(line)
+        joins_tracebacks = tracebacks.HEADER in line or tracebacks.CHAINED in line
+        meaning = (sections, raised) if sections or raised or joins_tracebacks else None
+        if not any(_names_a_digit(one, *self._index[one]) for one in literals):
+            self._meanings[key] = meaning
+            self._remembered_bytes += len(key)
+        return meaning
 
     def _candidates(self, text: bytes) -> list[tuple[bytes, ...]]:
         """Return, for each line, the literals that it holds if digits are ignored."""
@@ -74,7 +108,7 @@ class Search:
                 text = prompt.sub(lambda match: match[1], text)
         shapes = text.translate(None, _DIGITS).split(b"\n")
         if self._remembered_bytes > _REMEMBERED_BYTES:
-            self._literals, self._remembered_bytes = {}, 0
+            self._literals, self._meanings, self._remembered_bytes = {}, {}, 0
         if new := set(shapes).difference(self._literals):
             self._learn(new)
         return list(map(self._literals.__getitem__, shapes))
@@ -91,6 +125,13 @@ class Search:
                 end = text.index(b"\n", at)
                 self._literals[text[text.rfind(b"\n", 0, at) + 1 : end]] += (literal,)
                 at = text.find(wanted, end + 1)
+
+
+@functools.cache
+def _names_a_digit(literal: bytes, *rules: Rule) -> bool:
+    """Tell whether these rules can tell apart two lines that differ only in their digits."""
+    patterns = "".join(pattern or "" for rule in rules for pattern in (rule.match, rule.unless))
+    return bool(re.search(r"\d", literal.decode() + _REPEAT_COUNT.sub("", patterns)))
 
 
 def _sifted(text: bytes, index: Index) -> Iterator[bytes]:

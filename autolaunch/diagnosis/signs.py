@@ -8,7 +8,7 @@ from autolaunch import profiles
 from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.rules import Index, Rule
 
-_LISTS = ("exits", "service_exits", "errors", "harmless")
+_LISTS = ("exits", "service_exits", "entry_points", "first_lines", "errors", "harmless")
 
 
 def index(*engines: str) -> Index:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from autolaunch.diagnosis.lines import LINE_START
 
 HEADER = "Traceback (most recent"
+CHAINED = "bove exception"
 _NAME_END = re.compile(r"(?:Error|Exception|OutOfResources)(?:[(:]|$|\\n)")
 # This matches an exception's name at the start of a message, after any logger's prefix.
 _RAISED = re.compile(

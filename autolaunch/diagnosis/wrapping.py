@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Sequence
 from autolaunch.diagnosis import lines
 
 _WIDTHS = range(40, 401)
-_USUAL_WIDTHS = {*range(40, 401, 10), 64, 72, 76, 78, 79, 96, 128, 132}
+_USUAL_WIDTHS = {*range(40, 241, 10), 64, 72, 76, 78, 79, 96, 128, 132}
 _SAMPLE_BYTES = 8 << 10
 # The longest line of any log looks like a full row. It takes this many to show wrapping by itself.
 _CUTS_TO_BE_SURE = 3
 _EXCEPTION = re.compile(r"(?:[a-z_]\w{0,60}\.){0,9}[A-Z]\w{0,60}(?:Error|Exception)(?::|$)")
 _START_OF_NAME = re.compile(r"(?:^|[\])|:] ?)[\w.]{1,200}$")
+_SENTENCES = re.compile(rb"[.!?)'\"][A-Z]")
 
 
 def _text(row: bytes) -> str:
@@ -28,12 +29,22 @@ _MEASURES: tuple[Callable[[bytes], int], ...] = (
 
 def unwrapped(text: bytes, literals: Collection[bytes]) -> tuple[bytes, Sequence[int]]:
     """Return the text with its rows joined, and the row at which each of its lines began."""
+    once, rows = _unwrapped(text, literals)
+    if once is text:
+        return text, rows
+    # A program may have wrapped its message before the terminal did.
+    twice, kept = _unwrapped(once, literals)
+    return twice, [rows[at] for at in kept]
+
+
+def _unwrapped(text: bytes, literals: Collection[bytes]) -> tuple[bytes, Sequence[int]]:
     if len(text) > 8 * _SAMPLE_BYTES:
         samples = (text[:_SAMPLE_BYTES], text[-_SAMPLE_BYTES:])
         if not any(_joints(sample.split(b"\n")[1:-1], literals) for sample in samples):
             return text, range(text.count(b"\n") + 1)
     rows = text.split(b"\n")
-    joints = _joints(rows, literals)
+    if not (joints := _joints(rows, literals)):
+        return text, range(len(rows))
     joined = b"".join(row + joints.get(at, b"\n") for at, row in enumerate(rows))
     return joined[:-1], [at for at in range(len(rows)) if at - 1 not in joints]
 
@@ -63,10 +74,11 @@ def _joints_by(
         for at, length in enumerate(lengths[:-1])
         if length + 1 + len(rows[at + 1].partition(b" ")[0]) > width
         and length
-        and not _starts_a_line(rows[at], rows[at + 1])
+        and not _starts_a_line(rows[at + 1], rows[at] if length == width else b"")
     ]
     full = [at for at in cuts if lengths[at] == width]
     if len(cuts) < _CUTS_TO_BE_SURE:
+        full = [at for at in full if not _SENTENCES.match(rows[at][-1:] + rows[at + 1][:1])]
         joints = dict.fromkeys(full if width in _USUAL_WIDTHS or len(full) > 1 else (), b"")
         for at in cuts:
             for joint in (b" ", b""):
@@ -80,7 +92,8 @@ def _joints_by(
     return {at: b"" if rows[at].endswith((b" ", b"-")) else b" " for at in cuts}
 
 
-def _starts_a_line(previous: bytes, row: bytes) -> bool:
+def _starts_a_line(row: bytes, previous: bytes) -> bool:
+    """An exception's name starts a line, unless the previous row ends in its first part."""
     text = _text(row)
     if _EXCEPTION.match(text):
         return not _START_OF_NAME.search(_text(previous))

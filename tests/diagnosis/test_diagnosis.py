@@ -166,9 +166,15 @@ def test_sifting_by_words_misses_no_literal_wherever_it_stands():
     for before, after in [(b"", b""), (b"glued7", b"8on"), (b"[x] ", b" y")]:
         for literal in list(index)[len(before) % 5 :: 5]:
             line = before + literal + after + b"\n"
-            alone = [found[2:] for found in search.Search(index).matching(line)]
-            assert [found[2:] for found in search.Search(index).matching(padding + line)] == alone
-            assert alone or all(rule.routine for rule in index[literal])
+            alone = [found[:3] for found in search.Search(index).matching(line)]
+            assert [found[:3] for found in search.Search(index).matching(padding + line)] == alone
+            assert alone or all(rule.match or rule.unless for rule in index[literal])
+
+
+def test_lines_that_differ_only_in_digits_are_told_apart():
+    xid = "NVRM: Xid (PCI:0000:3b:00): {}, pid=7\n"
+    assert autolaunch.diagnose(xid.format(13)).cause == "none"
+    assert autolaunch.diagnose(xid.format(13) + xid.format(79)).cause == "hardware"
 
 
 def test_request_served_after_an_error_shows_that_it_was_not_fatal():
