@@ -7,8 +7,9 @@ from autolaunch import profiles
 from autolaunch.core.causes import CAUSES
 from autolaunch.core.failure import Failure
 from autolaunch.diagnosis import search, signs, tracebacks
+from autolaunch.diagnosis.lines import is_warning
 from autolaunch.diagnosis.rules import Index
-from autolaunch.diagnosis.scanner import LaunchState, Scanner, is_warning
+from autolaunch.diagnosis.scanner import LaunchState, Scanner
 from autolaunch.diagnosis.search import Line
 from autolaunch.diagnosis.sources import Piece
 
@@ -177,7 +178,7 @@ class Attempts:
         stopped = launch.stopping and (cause == "host_oom" or status is None)
         if cause == "none":
             launch.stopping |= "service_exits" in line.sections
-        elif not (stopped or is_warning(line.text)):
+        elif not (stopped or line.warning):
             known = self._signs.exit
             if known is None or (
                 known.cause == "unknown" != cause and "service_exits" in line.sections
@@ -191,7 +192,7 @@ class Attempts:
         if rejection or not counts or launch.stopping:
             if found.in_traceback and (raised or launch.stopping):
                 self._forget_error()
-        elif (raised or "errors" in line.sections) and not is_warning(text):
+        elif (raised or "errors" in line.sections) and not line.warning:
             found.error = found.error or _Sign(text, number)
             if not found.traceback and (raised or tracebacks.HEADER in text):
                 found.traceback = line.block[line.start : line.start + _TRACEBACK_BYTES]

@@ -6,6 +6,8 @@ LONGEST_LINE_BYTES = 64 << 10
 # A colour code may be raw, escaped by rsyslog or JSON, or damaged by pasting from a browser.
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _ESCAPED_COLOUR = re.compile(rb"(?:#033|\\u001b|\\x1b|\xef\xbf\xbd|ESC|\^\[)\[[0-9;]{0,40}m")
+_WARNING = re.compile(r"\b(?:WARNING|INFO|DEBUG) \d\d-\d\d |\bWARNING:|[a-z]Warning: |\bW\d{4} ")
+_ERROR = re.compile(r"\bERROR \d\d-\d\d ")
 # Loggers, tracebacks and log collectors begin a line in one of these ways.
 LINE_START = re.compile(
     r"""$ | \ \  | \ -\  | \ ?\d{1,4}:\  | [{](?:"|$)  # an indent, a list, a rank of Slurm's, JSON
@@ -41,6 +43,11 @@ class LineBuffer:
             whole, self._rest = self._rest + data[:cut], b""
         self._rest += data[cut : cut + LONGEST_LINE_BYTES - len(self._rest)]
         return whole
+
+
+def is_warning(line: str) -> bool:
+    """Tell whether a logger marked the line as less than an error."""
+    return bool(_WARNING.search(line)) and not _ERROR.search(line)
 
 
 def plain(text: bytes) -> bytes:

@@ -113,8 +113,9 @@ class _Log:
         for piece in sources.split(sources.Piece(None, lines.plain(text), numbers)):
             source = self._source(piece.source)
             if source.signs.total() < _ENOUGH_ENGINE_SIGNS:
+                sample = piece.text + (piece.source or "").encode(errors="replace")
                 for name, words in self._engine_signs.items():
-                    source.signs[name] += sum(map(piece.text.count, words))
+                    source.signs[name] += sum(map(sample.count, words))
             source.attempts.feed(piece)
 
     def end(self, engine: str | None) -> Reading:

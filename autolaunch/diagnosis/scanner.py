@@ -24,8 +24,6 @@ _OOM_BY_PHASE = {
     "graph_trial": "oom_graph",
     "graph": "oom_graph",
 }
-_WARNING = re.compile(r"\b(?:WARNING|INFO|DEBUG) \d\d-\d\d |\bWARNING:|[a-z]Warning: |\bW\d{4} ")
-_ERROR = re.compile(r"\bERROR \d\d-\d\d ")
 _QUOTED_SOURCE = re.compile(r'\braise \w|(?:^|[\])] )\s{2,40}f?"')
 _URL = re.compile(r"http(s?)://[^\s/,]{0,255}:([0-9]{1,5})\b")
 _MAX_ANNOUNCED_PORTS = 256
@@ -234,7 +232,7 @@ class Scanner:
             return False
         if not raised and "causes" not in sections:
             return True
-        warning = is_warning(line)
+        warning = found.warning
         rules = [
             rule
             for rule in sections.get("causes", ())
@@ -287,8 +285,3 @@ class Scanner:
         if raised:
             self._last_was_caught, self._in_caught = in_caught, False
         return caught or in_caught
-
-
-def is_warning(line: str) -> bool:
-    """Tell whether a logger marked the line as less than an error."""
-    return bool(_WARNING.search(line)) and not _ERROR.search(line)

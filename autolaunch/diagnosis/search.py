@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from autolaunch.diagnosis import tracebacks
-from autolaunch.diagnosis.lines import LONGEST_LINE_BYTES
+from autolaunch.diagnosis.lines import LONGEST_LINE_BYTES, is_warning
 from autolaunch.diagnosis.rules import Index, Rule
 
 _WORTH_SIFTING_BYTES = 16 << 10
@@ -27,12 +27,13 @@ class Line(NamedTuple):
     text: str
     sections: dict[str, list[Rule]]
     raised: bool
+    warning: bool
     block: bytes
     start: int
     end: int
 
 
-_Meaning = tuple[dict[str, list[Rule]], bool]
+_Meaning = tuple[dict[str, list[Rule]], bool, bool]
 
 
 class Search:
@@ -53,13 +54,13 @@ class Search:
         }
         self.client_quotes = {rule for rules in quotes.values() for rule in rules}
         """These rules mark the lines that repeat a client's text."""
-        self._prompts = [
-            re.compile(b"(%b).*" % re.escape(literal))
+        self._prompts = {
+            literal: {"quotes": rules}
             for literal, rules in quotes.items()
             if any(not (rule.match or rule.unless) for rule in rules)
-        ]
+        }
         self._literals: dict[bytes, tuple[bytes, ...]] = {}
-        self._meanings: dict[bytes, _Meaning | None] = {}
+        self._meanings: dict[tuple[bytes, ...], _Meaning | None] = {}
         self._remembered_bytes = 0
 
     def matching(self, text: bytes) -> Iterator[Line]:
@@ -78,26 +79,32 @@ class Search:
             routine = self._routine.issuperset(literals)
             if routine and serving:
                 continue
-            if meaning := self._meaning(row[:LONGEST_LINE_BYTES], literals):
+            end = length + at
+            if not self._prompts.keys().isdisjoint(literals) and (
+                quote := next((s for one, s in self._prompts.items() if one in row), None)
+            ):
+                yield Line("", quote, False, False, text, end - len(row), end)
+            elif meaning := self._meaning(row[:LONGEST_LINE_BYTES], literals):
                 serving = routine
-                line, end = row[:LONGEST_LINE_BYTES].decode(errors="replace"), length + at
+                line = row[:LONGEST_LINE_BYTES].decode(errors="replace")
                 yield Line(line, *meaning, text, end - len(row), end)
 
     def _meaning(self, row: bytes, literals: tuple[bytes, ...]) -> _Meaning | None:
-        """Return the line's rules by section, and whether it raises an exception."""
-        key = row.translate(_AS_ZEROS)
+        """Return the line's rules by section, whether it raises, and whether it only warns."""
+        held = [literal for literal in literals if literal in row]
+        key = (row.translate(_AS_ZEROS), *held)
         if key in self._meanings:
             return self._meanings[key]
         line, sections = row.decode(errors="replace"), dict[str, list[Rule]]()
-        for rule in (rule for one in literals if one in row for rule in self._index[one]):
+        for rule in (rule for one in held for rule in self._index[one]):
             if rule.applies(line):
                 sections.setdefault(rule.section, []).append(rule)
         raised = tracebacks.is_raised(line)
-        joins_tracebacks = tracebacks.HEADER in line or tracebacks.CHAINED in line
-        meaning = (sections, raised) if sections or raised or joins_tracebacks else None
-        if not any(_names_a_digit(one, *self._index[one]) for one in literals):
+        joins = tracebacks.HEADER in line or tracebacks.CHAINED in line
+        meaning = (sections, raised, is_warning(line)) if sections or raised or joins else None
+        if not any(_names_a_digit(rule) for one in held for rule in self._index[one]):
             self._meanings[key] = meaning
-            self._remembered_bytes += len(key)
+            self._remembered_bytes += len(row)
         return meaning
 
     def _candidates(self, text: bytes) -> list[tuple[bytes, ...]]:
@@ -105,7 +112,7 @@ class Search:
         if len(text) > _WORTH_SIFTING_BYTES:
             # Every prompt of a client has a new shape, and lines that quote one are ignored.
             for prompt in self._prompts:
-                text = prompt.sub(lambda match: match[1], text)
+                text = re.sub(b"(%b).*" % re.escape(prompt), lambda match: match[1], text)
         shapes = text.translate(None, _DIGITS).split(b"\n")
         if self._remembered_bytes > _REMEMBERED_BYTES:
             self._literals, self._meanings, self._remembered_bytes = {}, {}, 0
@@ -128,10 +135,9 @@ class Search:
 
 
 @functools.cache
-def _names_a_digit(literal: bytes, *rules: Rule) -> bool:
-    """Tell whether these rules can tell apart two lines that differ only in their digits."""
-    patterns = "".join(pattern or "" for rule in rules for pattern in (rule.match, rule.unless))
-    return bool(re.search(r"\d", literal.decode() + _REPEAT_COUNT.sub("", patterns)))
+def _names_a_digit(rule: Rule) -> bool:
+    """Tell whether the rule's patterns can tell apart lines that differ only in their digits."""
+    return bool(re.search(r"\d", _REPEAT_COUNT.sub("", f"{rule.match} {rule.unless}")))
 
 
 def _sifted(text: bytes, index: Index) -> Iterator[bytes]:

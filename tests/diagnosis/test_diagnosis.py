@@ -166,8 +166,8 @@ def test_sifting_by_words_misses_no_literal_wherever_it_stands():
     for before, after in [(b"", b""), (b"glued7", b"8on"), (b"[x] ", b" y")]:
         for literal in list(index)[len(before) % 5 :: 5]:
             line = before + literal + after + b"\n"
-            alone = [found[:3] for found in search.Search(index).matching(line)]
-            assert [found[:3] for found in search.Search(index).matching(padding + line)] == alone
+            alone = [found[:4] for found in search.Search(index).matching(line)]
+            assert [found[:4] for found in search.Search(index).matching(padding + line)] == alone
             assert alone or all(rule.match or rule.unless for rule in index[literal])
 
 
