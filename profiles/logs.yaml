@@ -83,6 +83,13 @@ errors:
   - exec format error
   - Traceback (most recent call last)
 
+# A server that writes one of these has survived the unknown errors before it.
+signs_of_life:
+  - 'HTTP/1.1" 2'
+  - 'HTTP/1.1" 4'
+  - all slots are idle  # llama.cpp
+  - "stop processing: "
+
 # A server answers a bad request by raising one of these, and keeps serving.
 request_errors: [ValueError, ValidationError, HTTPException, JSONDecodeError, TemplateError, ClientDisconnect]
 
@@ -92,7 +99,7 @@ harmless:
 # autolaunch's own lines, in the wording of every release, on the console and in the termination log.
 own:
   start:
-    - {text: "autolaunch: ", match: 'autolaunch: (?:launch|attempt|starting attempt) \d{1,9}(?: of |$)'}
+    - {text: "autolaunch: ", match: 'autolaunch: (?:launch \d{1,9} of |attempt \d{1,9}: starting)'}
   attempt_failed:
     - text: "autolaunch: "
       match: 'autolaunch: (?:attempt \d{1,9}|the server) failed(?: \((?P<cause>\w{1,40})\))?: (?P<summary>.*)'

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 
 from autolaunch import profiles
-from autolaunch.diagnosis import rules
+from autolaunch.diagnosis import signs
 from harness import ROOT
 
 _FORMS = {"match": r"\A(?:{})", "fullmatch": r"\A(?:{})\Z"}
@@ -20,7 +20,7 @@ def everywhere():
 
 
 def in_profiles():
-    for found in rules.index(*profiles.engine_names()).values():
+    for found in signs.index(*profiles.engine_names()).values():
         for rule in found:
             for pattern in filter(None, (rule.match, rule.unless)):
                 yield pattern, f"profiles: {rule.section}"

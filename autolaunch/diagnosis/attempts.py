@@ -15,6 +15,7 @@ from autolaunch.diagnosis.sources import Piece
 
 _EARLY_PHASES = (None, "config", "init")
 _ANSWERED = 'HTTP/1.1" 200'
+_FROM_THE_SYSTEM = ("systemd[", "kernel: ", "OOMKilled")
 _TRACEBACK_BYTES = 32 << 10
 _MAX_QUOTES = 16
 
@@ -78,24 +79,24 @@ class Attempts:
         text = piece.text.replace(b"\r", b"\n")
         row = position = 0
         for line in self.scanner.lines(text):
-            if self._signs.error:
-                self._skip(text, position, line.start)
+            if self._signs.error and signs.shows_life(text[position : line.start]):
+                self._forget_error()
             row, position = row + piece.text.count(b"\n", position, line.start), line.start
             quotes = line.sections.get("quotes", ())
             if "own" in line.sections and self._finder.client_quotes.isdisjoint(quotes):
                 self._read_own(line, piece.numbers[row])
             elif not quotes:
                 self._read(line, piece.numbers[row])
-        self._skip(text, position, len(text))
+        if self._signs.error and signs.shows_life(text[position:]):
+            self._forget_error()
 
     def end(self) -> None:
         """Report the last attempt, whose state stays in the scanner."""
         found, launch = self._found(), self.scanner.launch
         # A log that was cut in a traceback of the next start does not show that this one failed.
-        cut = self._signs.in_traceback and not (
-            launch.candidates or launch.crash or self._signs.exit
-        )
-        if not (self.unresolved and cut and launch.phase in _EARLY_PHASES):
+        failed = launch.candidates or launch.crash or self._signs.exit
+        cut = self._signs.in_traceback and not failed and launch.phase in _EARLY_PHASES
+        if not (self.unresolved and cut):
             self._conclude(found)
 
     def _conclude(self, found: Found | None) -> None:
@@ -103,12 +104,6 @@ class Attempts:
             self._report(found)
         if found or self.scanner.launch.phase == "serving":
             self.unresolved = found
-
-    def _skip(self, text: bytes, start: int, end: int) -> None:
-        """A server that answers anything, even a health check, has survived an unknown error."""
-        serving = self.scanner.launch.phase == "serving"
-        if self._signs.error and serving and text.find(_ANSWERED.encode(), start, end) >= 0:
-            self._forget_error()
 
     def _forget_error(self) -> None:
         self._signs.error, self._signs.traceback, self._signs.in_traceback = None, b"", False
@@ -134,19 +129,17 @@ class Attempts:
             return found.exited
         if "phases" in sections:
             phases = {rule.name for rule in sections["phases"]}
-            served = "ready" in phases or _ANSWERED in line.text
+            # An engine that autolaunch has given up on may still answer while it is stopped.
+            served = "ready" in phases or (_ANSWERED in line.text and not found.verdict)
             # A worker that outlives the first process may still log its progress.
             afresh = ("config" in phases and failed) or (found.exited and not launch.crash)
             recovered = "ready" in phases and self.scanner.doomed and not launch.crash
             return bool(found.ended or afresh or recovered or (served and over))
         # A restart that is announced and never happens must not hide the failure before it.
-        if not found.ended or not sections.keys().isdisjoint(
-            ("exits", "service_exits", "wrappers")
-        ):
+        if not found.ended or sections.keys() & {"exits", "service_exits", "wrappers"}:
             return False
-        by_manager = "systemd[" in line.text or "OOMKilled" in line.text
-        from_engine = not sections.keys().isdisjoint(("causes", "frames", "crashes"))
-        return not by_manager and (from_engine or line.raised)
+        from_engine = line.raised or sections.keys() & {"causes", "frames", "crashes"}
+        return bool(from_engine) and not any(words in line.text for words in _FROM_THE_SYSTEM)
 
     def _read(self, line: Line, number: int) -> None:
         if self._starts_attempt(line):
@@ -165,7 +158,7 @@ class Attempts:
             found.crash = _Sign(line.text, number)
         if "restarts" in sections or "service_exits" in sections:
             found.ended = True
-        if "service_exits" in sections or ("exits" in sections and counts):
+        if "service_exits" in sections or ("exits" in sections and counts and not line.raised):
             self._read_exit(line, number)
         elif line.raised or "errors" in sections or launch.stopping:
             self._read_error(line, number, counts)
@@ -179,15 +172,14 @@ class Attempts:
         if cause == "none":
             launch.stopping |= "service_exits" in line.sections
         elif not (stopped or line.warning):
-            known = self._signs.exit
-            if known is None or (
-                known.cause == "unknown" != cause and "service_exits" in line.sections
-            ):
-                self._signs.exit = _Sign(line.text, known.number if known else number, cause)
+            first = self._signs.exit
+            # Kubernetes says CrashLoopBackOff before it gives the exit status, which says more.
+            says_more = cause != "unknown" and "service_exits" in line.sections
+            if first is None or (first.cause == "unknown" and says_more):
+                self._signs.exit = _Sign(line.text, first.number if first else number, cause)
 
     def _read_error(self, line: Line, number: int, counts: bool) -> None:
-        launch, found, text = self.scanner.launch, self._signs, line.text
-        raised = line.raised
+        launch, found, text, raised = self.scanner.launch, self._signs, line.text, line.raised
         rejection = raised and launch.phase == "serving" and signs.rejects_a_request(text)
         if rejection or not counts or launch.stopping:
             if found.in_traceback and (raised or launch.stopping):
@@ -203,8 +195,8 @@ class Attempts:
         matched = line.sections["own"]
         kind, said = matched[0].name, signs.captured(matched[:1], line.text)
         found = self._signs
-        repeated = found.run_failed or (found.verdict and kind == "attempt_failed")
-        if kind == "start" or (kind in ("attempt_failed", "run_failed") and repeated):
+        another_failure = found.verdict if kind == "attempt_failed" else found.run_failed
+        if kind == "start" or (kind.endswith("_failed") and another_failure):
             self._next_attempt()
         found = self._signs
         match kind:

@@ -100,6 +100,7 @@ class _Log:
         self._last = collections.deque[tuple[Listed, bool]](maxlen=MAX_LISTED // 2)
         self._count = 0
         self._line = 1
+        self._last_writer: str | None = None
 
     def feed(self, block: bytes) -> None:
         if self._line == 1:
@@ -110,7 +111,9 @@ class _Log:
         first = self._line
         self._line += block.count(b"\n")
         numbers = range(first, self._line + 1) if text is block else [first + at for at in rows]
-        for piece in sources.split(sources.Piece(None, lines.plain(text), numbers)):
+        pieces = sources.split(sources.Piece(self._last_writer, lines.plain(text), numbers))
+        for piece in sorted(pieces, key=lambda piece: piece.numbers[-1]):
+            self._last_writer = piece.source
             source = self._source(piece.source)
             if source.signs.total() < _ENOUGH_ENGINE_SIGNS:
                 sample = piece.text + (piece.source or "").encode(errors="replace")

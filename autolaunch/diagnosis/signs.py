@@ -39,5 +39,9 @@ def exit_cause(status: str | None) -> str:
     return next((cause for cause, listed in statuses.items() if status in listed), "unknown")
 
 
+def shows_life(text: bytes) -> bool:
+    return any(words.encode() in text for words in profiles.read("logs")["signs_of_life"])
+
+
 def rejects_a_request(line: str) -> bool:
     return any(name in line for name in profiles.read("logs")["request_errors"])

@@ -22,7 +22,7 @@ _PREFIXES = (
     # journalctl and syslog
     re.compile(
         rb"(?:%b|\[ {0,8}\d{1,9}\.\d{6}\]) [\w.-]{1,253} " % _TIME
-        + rb"(?:(?=systemd\[)|(?P<source>[\w.@/()-]{1,100})(?:\[\d{1,9}\])?:(?: |$))"
+        + rb"(?:(?=systemd(?:-coredump)?\[|kernel: )|(?P<source>[\w.@/()-]{1,100})(?:\[\d{1,9}\])?:(?: |$))"
     ),
     # stern prints the namespace if there are several, then the pod and the container.
     re.compile(
@@ -77,7 +77,7 @@ def _grouped(rows: Iterable[_Row]) -> list[Piece]:
 
 
 def _from_prefixed(piece: Piece, prefix: re.Pattern[bytes]) -> Iterator[_Row]:
-    """A line with no prefix belongs to the source before it, as does one that systemd wrote."""
+    """A line with no prefix belongs to the source before it, as do systemd's and the kernel's."""
     source, seen = piece.source, set()
     for row, number in zip(_rows(piece), piece.numbers, strict=False):
         if match := prefix.match(row):
@@ -91,7 +91,7 @@ def _from_prefixed(piece: Piece, prefix: re.Pattern[bytes]) -> Iterator[_Row]:
 
 
 def _from_json(piece: Piece) -> Iterator[_Row]:
-    rows, at = _rows(piece), 0
+    rows, at, source = _rows(piece), 0, piece.source
     while at < len(rows):
         end = at + 1
         if rows[at] == b"{":  # journalctl -o json-pretty spreads a record over many lines.
@@ -100,12 +100,12 @@ def _from_json(piece: Piece) -> Iterator[_Row]:
             end = end + 1 if rows[end] == b"}" else at + 1
         decoded = _decoded(b"".join(rows[at:end])) if rows[at].startswith(b"{") else None
         if decoded is None:
-            yield piece.source, rows[at], piece.numbers[at]
+            yield source, rows[at], piece.numbers[at]
             at += 1
             continue
-        source, message = decoded
+        source, message = decoded[0] or source, decoded[1]
         for row in lines.plain(message).rstrip(b"\r\n").split(b"\n"):
-            yield source or piece.source, row, piece.numbers[at]
+            yield source, row, piece.numbers[at]
         at = end
 
 
@@ -127,8 +127,12 @@ def _decoded(row: bytes) -> tuple[str | None, bytes] | None:
     except (ValueError, TypeError, KeyError, StopIteration, RecursionError):
         return None
     source = next((str(record[key])[:256] for key in _SOURCE_KEYS if key in record), None)
-    by_systemd = record.get("SYSLOG_IDENTIFIER") == "systemd"
-    return source, b"systemd[1]: " * by_systemd + data
+    match record.get("SYSLOG_IDENTIFIER"):
+        case "systemd":
+            return source, b"systemd[1]: " + data
+        case "kernel" | "systemd-coredump":
+            return None, b"kernel: " + data
+    return source, data
 
 
 def _as_console_lines(event: dict[str, Any]) -> str:
@@ -137,7 +141,7 @@ def _as_console_lines(event: dict[str, Any]) -> str:
         case "start":
             said = [f"the engine is {event['engine']}"]
         case "launch":
-            said = [f"attempt {event['attempt']}"]
+            said = [f"attempt {event['attempt']}: starting"]
         case "ready":
             said = ["the server was ready"]
         case "failure" | "gave_up" as name:

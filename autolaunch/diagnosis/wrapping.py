@@ -102,6 +102,6 @@ def _starts_a_line(row: bytes, previous: bytes) -> bool:
 
 def _splits_a_literal(left: bytes, joint: bytes, right: bytes, literals: Collection[bytes]) -> bool:
     joined = left + joint + right
-    return any(
-        one in joined and one not in left and one not in right for one in map(bytes.strip, literals)
-    )
+    # A space at a literal's edge is no evidence of a cut, unless it promises more after a colon.
+    wanted = (one if one.endswith(b": ") else one.strip() for one in literals)
+    return any(one in joined and one not in left and one not in right for one in wanted)

@@ -2,12 +2,14 @@
 
 import itertools
 import json
+import re
 import textwrap
 from pathlib import Path
 
 import pytest
 
 import autolaunch
+import sim
 from autolaunch.diagnosis import rules, saved_log
 from autolaunch.diagnosis.scanner import Scanner
 from harness import cli, records
@@ -124,6 +126,7 @@ def test_exit_or_signal_is_one_failure(before, line, cause):
         "WARNING 12-25 10:00:00 [x.py:1] Failed to read the cache: error: stale",
         "ERROR:    Exception in ASGI application\n" + TRACEBACK + "ValueError: no such image",
         UNKNOWN + SERVED,
+        "srv    send_error: task id = 7, error: bad grammar\nsrv  update_slots: all slots are idle",
         UNKNOWN + SERVED.replace("POST /v1/completions", "GET /health"),
     ],
 )
@@ -285,8 +288,10 @@ def test_engines_failure_is_explained_before_that_of_its_client():
     assert causes(log) == ("context_exceeds_kv", ["context_exceeds_kv", "unknown"])
 
 
-def test_systemds_report_belongs_to_the_service():
-    log = prefixed("Dec 25 10:00:00 n vllm[812]: ", LOADING) + prefixed(
+def test_reports_of_systemd_and_the_kernel_belong_to_the_service():
+    log = prefixed("Dec 25 10:00:00 n vllm[812]: ", LOADING)
+    log += "Dec 25 10:00:09 n kernel: Out of memory: Killed process 812 (vllm)\n"
+    log += prefixed(
         "Dec 25 10:00:09 n systemd[1]: llm.service: ",
         "Main process exited, code=killed, status=9/KILL\nFailed with result 'signal'.\n"
         "Scheduled restart job, restart counter is at 1.",
@@ -357,6 +362,25 @@ autolaunch: what to do: Lower --gpu-memory-utilization.
     assert (found.engine, found.evidence) == ("vllm", [OOM.strip()])
     repaired = log[: log.index("autolaunch: attempt 2")] + "autolaunch: serving at http://h:8000\n"
     assert causes(repaired) == ("none", ["context_exceeds_kv"])
+
+
+def test_every_record_of_a_real_run_that_failed(rig, once, tmp_path):
+    termination_log = tmp_path / "termination"
+    options = ["--no-preflight", "--termination-log", termination_log]
+    run = once(rig(model="70B", gpus=["H100"]), options=options)
+    own_lines = b"".join(re.findall(rb"(?m)^autolaunch: .*\n", run.err))
+    events = (run.folder / "events").read_bytes()
+    for log in (run.err, own_lines, events, termination_log.read_bytes()):
+        assert causes(log) == ("oom_weights", ["oom_weights"])
+    assert autolaunch.diagnose(events).engine == "vllm"
+
+
+def test_every_record_of_a_real_run_that_was_repaired(rig, once):
+    run = once(rig(sim.case_a), options=["--no-preflight"])
+    assert run.causes
+    own_lines = b"".join(re.findall(rb"(?m)^autolaunch: .*\n", run.err))
+    for log in (run.err, own_lines, (run.folder / "events").read_bytes()):
+        assert causes(log) == ("none", run.causes)
 
 
 # Wrapped lines
