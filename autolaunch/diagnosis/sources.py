@@ -22,7 +22,8 @@ _PREFIXES = (
     # journalctl and syslog
     re.compile(
         rb"(?:%b|\[ {0,8}\d{1,9}\.\d{6}\]) [\w.-]{1,253} " % _TIME
-        + rb"(?:(?=systemd(?:-coredump)?\[|kernel: )|(?P<source>[\w.@/()-]{1,100})(?:\[\d{1,9}\])?:(?: |$))"
+        + rb"(?:(?=systemd(?:-coredump)?\[|kernel: )"
+        + rb"|(?P<source>[\w.@/()-]{1,100})(?:\[\d{1,9}\])?:(?: |$))"
     ),
     # stern prints the namespace if there are several, then the pod and the container.
     re.compile(

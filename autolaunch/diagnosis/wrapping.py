@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Sequence
 from autolaunch.diagnosis import lines
 
 _WIDTHS = range(40, 401)
-_USUAL_WIDTHS = {*range(40, 241, 10), 64, 72, 76, 78, 79, 96, 128, 132}
+_USUAL_WIDTHS = (40, 60, 72, 80, 90, 100, 110, 120, 132, 140, 150, 160, 180, 200)
 _SAMPLE_BYTES = 8 << 10
 # The longest line of any log looks like a full row. It takes this many to show wrapping by itself.
 _CUTS_TO_BE_SURE = 3
 _EXCEPTION = re.compile(r"(?:[a-z_]\w{0,60}\.){0,9}[A-Z]\w{0,60}(?:Error|Exception)(?::|$)")
 _START_OF_NAME = re.compile(r"(?:^|[\])|:] ?)[\w.]{1,200}$")
-_SENTENCES = re.compile(rb"[.!?)'\"][A-Z]")
+_SENTENCES = re.compile(rb"[.:!?)'\"][A-Z]")
 
 
 def _text(row: bytes) -> str:
@@ -77,7 +77,9 @@ def _joints_by(
         and not _starts_a_line(rows[at + 1], rows[at] if length == width else b"")
     ]
     full = [at for at in cuts if lengths[at] == width]
-    if len(cuts) < _CUTS_TO_BE_SURE:
+    # Lines of similar length look wrapped too, but each of them then starts with a capital.
+    telling = [at for at in cuts if lengths[at] == width or not rows[at + 1][:1].isupper()]
+    if sum(2 * lengths[at] > width for at in telling) < _CUTS_TO_BE_SURE:
         full = [at for at in full if not _SENTENCES.match(rows[at][-1:] + rows[at + 1][:1])]
         joints = dict.fromkeys(full if width in _USUAL_WIDTHS or len(full) > 1 else (), b"")
         for at in cuts:

@@ -10,7 +10,7 @@ import pytest
 
 import autolaunch
 import sim
-from autolaunch.diagnosis import rules, saved_log
+from autolaunch.diagnosis import rules, saved_log, wrapping
 from autolaunch.diagnosis.scanner import Scanner
 from harness import cli, records
 
@@ -421,6 +421,15 @@ def test_wrapping_changes_no_cause(wrap, widths):
             if (cause := autolaunch.diagnose(wrap(log, width)).cause) != whole:
                 changed[name, width] = (whole, cause)
     assert changed == {}
+
+
+def test_lines_that_were_not_wrapped_are_quoted_as_they_are():
+    wrapped_by_their_authors = {"spark-vllm-docker-257", "vllm-tt-plugin-106", "vllm-21858"}
+    for name, log in (LOGS | {r["id"]: r["log"] for r in reports()}).items():
+        if name not in wrapped_by_their_authors:
+            assert (
+                wrapping.unwrapped(log.encode(), rules.index("vllm", "sglang"))[0] == log.encode()
+            )
 
 
 def test_wrapped_line_keeps_its_numbers_and_the_number_of_its_first_row():
