@@ -12,6 +12,7 @@ from autolaunch.diagnosis.lines import LONGEST_LINE_BYTES, is_warning
 from autolaunch.diagnosis.rules import Index, Rule
 
 _WORTH_SIFTING_BYTES = 16 << 10
+_WORTH_CUTTING_BYTES = 512
 _REMEMBERED_BYTES = 512 << 10
 _LONG_WORD = 8
 _DIGITS = string.digits.encode()
@@ -109,7 +110,7 @@ class Search:
 
     def _candidates(self, text: bytes) -> list[tuple[bytes, ...]]:
         """Return, for each line, the literals that it holds if digits are ignored."""
-        if len(text) > _WORTH_SIFTING_BYTES:
+        if len(text) > _WORTH_CUTTING_BYTES:
             # Every prompt of a client has a new shape, and lines that quote one are ignored.
             for prompt in self._prompts:
                 text = re.sub(b"(%b).*" % re.escape(prompt), lambda match: match[1], text)
