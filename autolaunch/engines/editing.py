@@ -56,11 +56,19 @@ def _edit_flag(workload: "Workload", edit: Edit) -> Command:
         argv[spans[-1]] = [f"{name}={words[0]}"] if inline else [name, *words]
         return replace(command, argv=tuple(argv))
     for span in reversed(spans):
-        del argv[span.start : span.start + 1 if edit.old is True else span.stop]
+        del argv[span.start : _end_of_removal(edit, span, argv[span.start])]
     if edit.action == "set":
         end = argv.index("--", command.start) if "--" in argv[command.start :] else len(argv)
         argv[end:end] = [*((flag and flag.words(workload.version)) or [edit.target]), *words]
     return replace(command, argv=tuple(argv))
+
+
+def _end_of_removal(edit: Edit, span: slice, word: str) -> int:
+    """A migration knows how many words an old flag takes, where `span` is only a guess."""
+    if edit.old is True or "=" in word:
+        return int(span.start + 1)
+    is_counted = edit.action == "remove" and isinstance(edit.old, tuple)
+    return int(span.start + 1 + len(edit.old) if is_counted else span.stop)
 
 
 def _name(word: str) -> str:
