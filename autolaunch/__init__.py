@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
     from typing import Any
 
+    from autolaunch.api.diagnose import Diagnosis
     from autolaunch.api.plan import Preview
     from autolaunch.api.serve import Server
     from autolaunch.core.failure import LaunchError
-    from autolaunch.diagnosis import Diagnosis
 
     Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -29,10 +29,16 @@ __all__ = ["LaunchError", "diagnose", "plan", "serve"]
 
 
 def diagnose(
-    log: str | bytes | os.PathLike[str], *, engine: str | None = None, profile: Paths | None = None
+    log: str | bytes | os.PathLike[str],
+    *,
+    engine: str | None = None,
+    command: Sequence[str] | str = (),
+    profile: Paths | None = None,
 ) -> Diagnosis:
     """Names the cause of the last failure in an engine's output. A `str` is never a file's name."""
-    from autolaunch import diagnosis
+    from autolaunch.api import diagnose as diagnosis
+    from autolaunch.core.options import Options
+    from autolaunch.diagnosis.saved_log import CHUNK_BYTES
 
     if isinstance(log, os.PathLike):
         from autolaunch.cli.diagnose import read_chunks
@@ -40,10 +46,9 @@ def diagnose(
         chunks = read_chunks(os.path.abspath(log))
     else:
         data = log.encode(errors="replace") if isinstance(log, str) else log
-        step = diagnosis.CHUNK_BYTES
-        chunks = (data[at : at + step] for at in range(0, len(data), step))
+        chunks = (data[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
     with _using(profile):
-        return diagnosis.diagnose(chunks, engine)
+        return diagnosis.diagnose(chunks, Options(engine=engine), _words(command), os.environ)
 
 
 def plan(

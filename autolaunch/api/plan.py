@@ -15,7 +15,7 @@ from autolaunch.discovery import workload as reading
 from autolaunch.engines import command_text
 from autolaunch.engines.workload import Workload
 from autolaunch.host import cards
-from autolaunch.messages import words
+from autolaunch.messages import fixes, words
 from autolaunch.planning.alternatives import alternatives
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
@@ -70,6 +70,8 @@ def preview(
     notes: list[str] = []
     known = _read(reading.read_inputs(argv, env, options), options, gpu, weights_bytes, notes)
     evidence, decision = _decide(known, gpu is None, notes.append)
+    if isinstance(decision, Plan):
+        known.take_repairs(decision.repairs)
     inputs, workload, memory = known.inputs, known.workload, known.inputs.memory
     unchanged = Problem.of(inputs.limits, memory).as_given()
     given, wanted = forecast(memory, unchanged, request_tokens), unchanged.wanted_context
@@ -84,26 +86,30 @@ def preview(
     gpus = [_gpu_row(inputs, card, figures) for card in _cards(inputs)]
     rows = [row["memory_gib"] for row in gpus if figures]
     token_bytes, edited = memory.token_bytes(plan.settings), workload.edited(plan.edits)
-    secrets = workload.secrets()
+    secrets = inputs.given.secrets()
+    reductions = (
+        words.reductions(memory, end.plan, context, wanted, figures.measured)
+        if figures and fits
+        else []
+    )
     return Preview(
         fits=fits,
         engine=workload.profile.name,
         version=workload.version_text,
         command=command_text.masked(edited.command.argv),
         command_line=words.command_line(edited),
-        asked=_asked(workload),
+        asked=_asked(inputs.given),
         context=context,
         kv_tokens=figures.cache_tokens if figures else None,
         kv_bytes_per_token=None if token_bytes is None else round(token_bytes),
         concurrency=_concurrency(figures, request_tokens) if figures and fits else None,
         memory_gib=min(rows, key=lambda row: row["headroom"], default=None),
         gpus=gpus,
-        changes=[words.edit_data(workload, edit) for edit in plan.edits],
-        concessions=words.reductions(memory, end.plan, context, wanted, figures.measured)
-        if figures and fits
-        else [],
+        changes=words.changes_data(inputs, plan),
+        concessions=[*reductions, *fixes.reductions(inputs.edits)],
         as_given={
-            "fits": (given and given.fits) if plan.edits else fits and end.plan == plan,
+            "fits": not inputs.edits
+            and ((given and given.fits) if plan.edits else fits and end.plan == plan),
             "kv_tokens": given.cache_tokens if given else None,
             "kv_gib": round(given.cache_bytes / GIB, 2) if given else None,
         },
@@ -121,7 +127,7 @@ def _read(
     inputs: Inputs, options: Options, gpu: str | None, weights_bytes: int | None, notes: list[str]
 ) -> Knowledge:
     absent_cards = None if gpu is None else cards.lookup(gpu)
-    workload = reading.inspected(inputs.workload, options)
+    workload = reading.inspected(inputs.given, options)
     installed_version, model = workload.version_text, workload.model
     notes += workload.arguments.notes
     # Behind a prefix such as `uv run`, `run` does not know the version either.
@@ -138,8 +144,9 @@ def _read(
     workload = replace(workload, model=model, cpu_build=workload.cpu_build and gpu is None)
     if workload.ranks.several_nodes:
         notes.append("its ranks are on several nodes and must all agree, so it is never changed")
-    known = Knowledge(replace(inputs, workload=workload), options, installed_version)
+    known = Knowledge(replace(inputs, given=workload), options, installed_version)
     known.read_machine(absent_cards)
+    notes += known.inputs.rewritten.warnings
     return known
 
 

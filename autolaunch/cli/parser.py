@@ -16,11 +16,12 @@ _GROUPS = {
     "limits on what autolaunch may change": {
         "min_context N": "never serve a shorter context, such as 8192 or 32K",
         "min_concurrency N": "the KV cache must hold N requests of the full context (default 1)",
-        "pin FLAG": "never change this engine flag, such as max-model-len",
+        "pin FLAG": "never change this flag or variable, such as max-model-len",
         "memory SIZE": "use at most this much of each GPU, such as 20GiB",
         "reserve SIZE": "leave this much of each GPU free",
         "allow REMEDY": "also permit fp8-kv, fp8-weights, more-memory (a higher memory fraction "
-        "than you set) or fewer-media (fewer images in a prompt)",
+        "than you set), fewer-media (fewer images in a prompt) "
+        "or float16 (on a GPU without bfloat16)",
         "no_preflight": "make the first attempt as given, even if it is expected to fail",
         "observe": "run the command as given, and only say what autolaunch would have done",
         "ignore CHECK": "only warn if this check of `autolaunch doctor` fails, such as shm",

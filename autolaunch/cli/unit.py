@@ -22,7 +22,7 @@ def main(words: Sequence[str]) -> int:
     arguments.add_options()
     parsed, command = arguments.parse_with_command(words)
     options = parser.options(parsed)
-    service = Service(read_inputs(command, dict(os.environ), options).workload, options)
+    service = Service(read_inputs(command, dict(os.environ), options).given, options)
     service.status_address()  # reports a bad --status-port now, and not at the next boot
     given = [word for word in words[: -len(command)] if word != "--"]
     unit = Unit(service, [*_own_program(), "run", *given])

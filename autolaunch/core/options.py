@@ -11,7 +11,7 @@ from typing import Any
 from autolaunch.core import folders, units, versions
 from autolaunch.core.failure import UsageError
 
-REMEDIES = ("more-memory", "fp8-kv", "fp8-weights", "fewer-media")
+REMEDIES = ("more-memory", "fp8-kv", "fp8-weights", "fewer-media", "float16")
 PROBES = ("full", "prefill", "request", "health")
 CHECKS = (
     *("engine", "command", "driver", "devices", "health", "xid", "topology", "cuda", "capability"),

@@ -11,7 +11,7 @@ from autolaunch.core.hardware import Machine
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.options import Options
 from autolaunch.core.units import MIB
-from autolaunch.discovery import config_file
+from autolaunch.discovery import config_file, engine_flags
 from autolaunch.engines.recognise import recognise
 from autolaunch.engines.workload import Workload
 from autolaunch.host import installation
@@ -19,6 +19,7 @@ from autolaunch.models import files
 from autolaunch.models.shape import Model
 from autolaunch.models.source import Source
 from autolaunch.planning.inputs import Inputs, Limits
+from autolaunch.planning.rewriting import Repairs
 
 
 def read_command(argv: Sequence[str], env: Mapping[str, str], options: Options) -> Workload:
@@ -30,7 +31,8 @@ def read_command(argv: Sequence[str], env: Mapping[str, str], options: Options) 
 def read_inputs(argv: Sequence[str], env: Mapping[str, str], options: Options) -> Inputs:
     """Reads only the command and its files, and raises what `read_command` does."""
     workload = read_command(argv, env, options)
-    return Inputs(workload, Machine(), Limits.of(options, workload))
+    repairs = Repairs(migrates=not options.no_preflight)
+    return Inputs(workload, Machine(), Limits.of(options, workload), repairs)
 
 
 def with_files(workload: Workload) -> Workload:
@@ -51,7 +53,14 @@ def inspected(workload: Workload, options: Options) -> Workload:
     program = command.argv[command.program]
     if command.transparent or "/" in program:
         workload = with_installation(workload, program, command.env, options)
-    return with_model(workload)
+    workload = with_model(workload)
+    if options.engine_version:  # the installed engine may be another version
+        return workload
+    return _surviving(
+        workload,
+        "the engine's flags",
+        lambda: replace(workload, declared_flags=engine_flags.installed(workload)),
+    )
 
 
 def program_exists(workload: Workload) -> bool:

@@ -23,6 +23,7 @@ from autolaunch.engines.workload import Workload
 from autolaunch.host import gpus, installation, ports
 from autolaunch.host.health import Finding, Level
 from autolaunch.host.torch_files import Torch
+from autolaunch.messages import fixes
 from autolaunch.models import caches
 from autolaunch.planning.inputs import Inputs
 
@@ -84,8 +85,8 @@ def examine(
 def _read_command(exam: Examination, options: Options) -> None:
     def read() -> tuple[Inputs, Torch | None]:
         inputs = reading.read_inputs(exam.argv, exam.env, options)
-        exam.secrets += inputs.workload.secrets()
-        inputs = replace(inputs, workload=reading.inspected(inputs.workload, options))
+        exam.secrets += inputs.given.secrets()
+        inputs = replace(inputs, given=reading.inspected(inputs.given, options))
         return inputs, cuda.torch_of(inputs.workload)
 
     try:
@@ -125,6 +126,7 @@ def _command_checks(inputs: Inputs, torch: Torch | None) -> dict[str, Check]:
     no_space: Level = "fault" if workload.command.transparent else "warning"
     found = {"engine": lambda: _program(workload), **checks.of_command(inputs, torch)}
     return found | {
+        "command": lambda: _old_flags(inputs),
         "model": lambda: (*model.exists(workload), *model.files(workload)),
         "disk": lambda: model.download_space(workload, no_space),
         "port": lambda: _port(workload),
@@ -138,6 +140,14 @@ def _program(workload: Workload) -> Iterator[Finding]:
         yield Finding("fault", f"{program} is not found, or is not executable", fix, "toolchain")
     else:
         yield Finding("ok", f"{workload.profile.title} {version}")
+
+
+def _old_flags(inputs: Inputs) -> Iterator[Finding]:
+    fix = f"autolaunch does that at each start. The new command is: {inputs.workload.command.text}"
+    for line in fixes.announcements(inputs.edits):
+        yield Finding("warning", f"the command has to change: {line}", fix)
+    for warning in inputs.rewritten.warnings:
+        yield Finding("warning", warning.rstrip("."), "Correct the command.")
 
 
 def _port(workload: Workload) -> Iterator[Finding]:

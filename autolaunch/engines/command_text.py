@@ -68,7 +68,10 @@ def _scrubbed_field(name: str, value: Any, known: Sequence[str]) -> Any:
 
 def pasteable(argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
     hidden = secrets(argv)
-    words = [f"{name}={_quote(value)}" for name, value in (env or {}).items()]
+    words = [
+        f'{name}="${name}"' if secrets_in_variables({name: value}) else f"{name}={_quote(value)}"
+        for name, value in (env or {}).items()
+    ]
     for word in argv:
         parts = split(word, hidden)
         words.append(

@@ -34,6 +34,8 @@ class Workload:
     platform: str | None = None
     """What the engine is built for, such as "cuda" or "rocm", where its files tell."""
     cpu_build: bool = False
+    declared_flags: frozenset[str] | None = None
+    """The installed engine's own flags, which are read only if the command has a doubtful one."""
     model: Model = field(default_factory=Model)
     draft: Model | None = None
     uses_aiter: bool = False

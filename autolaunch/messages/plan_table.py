@@ -80,9 +80,10 @@ def _bar(memory: Mapping[str, float]) -> str:
 
 
 def _change(change: Mapping[str, Any]) -> str:
-    old = "" if change["from"] is None else f" {change['from']} ->"
-    value = "" if change["to"] is True else f"{old} {change['to']}"
-    return f"{change['flag']}{value}: {change['reason']}"
+    flag, old, new = change["flag"], change["from"], change["to"]
+    before = "" if old is None else " ->" if old == flag else f" {old} ->"
+    value = "" if new is True else " is removed" if new is None else f"{before} {new}"
+    return f"{flag}{value}: {change['reason']}"
 
 
 def _section(title: str, items: Sequence[str]) -> Iterator[str]:

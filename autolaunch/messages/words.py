@@ -1,6 +1,7 @@
 """Puts edits, reductions and figures into words."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from autolaunch.core import text
@@ -11,7 +12,9 @@ from autolaunch.core.units import size
 from autolaunch.engines import editing
 from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.engines.workload import Workload
+from autolaunch.messages import fixes
 from autolaunch.planning.decision import Plan
+from autolaunch.planning.inputs import Inputs
 from autolaunch.planning.problem import REMEDIES
 
 _MOST_CLAUSES = 20
@@ -32,6 +35,15 @@ def command_line(workload: Workload) -> str:
     return f"{workload.command.text}  # {in_config}" if in_config else workload.command.text
 
 
+def planned_command_line(inputs: Inputs, plan: Plan) -> str:
+    return command_line(replace(inputs, repairs=plan.repairs).workload.edited(plan.edits))
+
+
+def changes_data(inputs: Inputs, plan: Plan) -> list[dict[str, Any]]:
+    """Returns the field `changes`: first the migrations and fixes, then the memory settings."""
+    return [*map(fixes.data, inputs.edits), *(_data(inputs.workload, edit) for edit in plan.edits)]
+
+
 def edit_line(workload: Workload, edit: Edit, previous: Changes) -> str:
     key, reason = edit.target, _reason(workload, edit)
     if edit.new is True:
@@ -42,7 +54,7 @@ def edit_line(workload: Workload, edit: Edit, previous: Changes) -> str:
     return f"{workload.label(key)} {before}{_value(key, edit.new)}, {reason}"
 
 
-def edit_data(workload: Workload, edit: Edit) -> dict[str, Any]:
+def _data(workload: Workload, edit: Edit) -> dict[str, Any]:
     key, given = edit.target, workload.arguments.values.get(edit.target)
     new, old = ("auto" if key == "context" and v == AUTO else v for v in (edit.new, given))
     return {"flag": workload.label(key), "from": old, "to": new, "reason": _reason(workload, edit)}

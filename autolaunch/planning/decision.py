@@ -8,6 +8,7 @@ from autolaunch.core.edit import Edit
 from autolaunch.core.failure import Failure
 from autolaunch.core.hardware import Placement
 from autolaunch.core.settings import Settings
+from autolaunch.planning.rewriting import Repairs
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Plan:
     """How often these very settings have just failed for a reason that can pass by itself."""
     is_last_resort: bool = False
     """Nothing better passed, so these settings, which once answered, are not put under load."""
+    repairs: Repairs = field(default_factory=Repairs)
+    """These are made first, and `edits` are made to their result."""
 
     @property
     def changes(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from autolaunch.core.measurements import Measurements
 from autolaunch.core.settings import AUTO, Changes, Settings
 from autolaunch.core.units import MIB
 from autolaunch.engines.memory_model import MemoryModel
+from autolaunch.planning.rewriting import Repairs
 
 DRIFT_BYTES = 256 * MIB
 """Two readings of free GPU memory that differ by less than this count as the same."""
@@ -26,6 +27,7 @@ class Attempt:
     verified: bool = False
     context: int | None = None
     """The context that it served, if it got that far."""
+    repairs: Repairs = field(default_factory=Repairs)
 
     @property
     def cause(self) -> str | None:

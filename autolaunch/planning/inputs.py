@@ -2,8 +2,11 @@
 
 import functools
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 
+from autolaunch import profiles
+from autolaunch.core.edit import Edit
 from autolaunch.core.failure import UsageError
 from autolaunch.core.hardware import Machine, Placement
 from autolaunch.core.options import Options
@@ -12,6 +15,7 @@ from autolaunch.engines import arguments
 from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.engines.workload import Workload
 from autolaunch.planning.placement import place
+from autolaunch.planning.rewriting import Repairs, Rewritten, rewrite
 
 START_TO_START_SHARE = 0.05
 """Two starts of one command have differed by this much of the KV cache."""
@@ -28,17 +32,21 @@ class Limits:
     preflight: bool = True
     remembered_context: int | None = None
     """An earlier start served this context, so clients may rely on it."""
+    pinned_targets: frozenset[str] = frozenset()
+    """Every flag and variable that is pinned, where `pinned` has only the memory settings."""
 
     @classmethod
     def of(cls, options: Options, workload: Workload) -> "Limits":
+        targets = frozenset(_pinned_target(name, workload) for name in options.pin)
         return cls(
             options.min_context,
             options.min_concurrency,
-            frozenset(filter(None, (_pinned_setting(name, workload) for name in options.pin))),
+            targets.intersection(SETTINGS),
             frozenset(options.allow),
             options.memory,
             options.reserve,
             preflight=not options.no_preflight,
+            pinned_targets=targets,
         )
 
     @property
@@ -48,9 +56,24 @@ class Limits:
 
 @dataclass(frozen=True)
 class Inputs:
-    workload: Workload
+    given: Workload
+    """The command as the user gave it."""
     machine: Machine
     limits: Limits
+    repairs: Repairs = field(default_factory=Repairs)
+
+    @functools.cached_property
+    def rewritten(self) -> Rewritten:
+        return rewrite(self.given, self.repairs, self.limits.pinned_targets)
+
+    @property
+    def workload(self) -> Workload:
+        """The command after its migrations and fixes."""
+        return self.rewritten.workload
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return self.rewritten.edits
 
     @functools.cached_property
     def placement(self) -> Placement:
@@ -70,19 +93,22 @@ def minimum_after(served_context: int | None) -> int:
     return math.ceil((served_context or 0) * (1 - START_TO_START_SHARE))
 
 
-def _pinned_setting(name: str, workload: Workload) -> str | None:
-    """Returns None for a flag that is the engine's, but that we would never change."""
-    profile, command, bare = workload.profile, workload.command, name.lstrip("-")
+def _pinned_target(name: str, workload: Workload) -> str:
+    """Returns the key of a profile's flag, or else the name of the flag or the variable."""
+    profile, bare = workload.profile, name.lstrip("-")
     for flag in profile.flags.values():
         if flag.variable == name:
             return flag.key
+    if re.fullmatch(r"[A-Z][A-Z0-9]*_[A-Z0-9_]+|PATH|CC|no_proxy", name):
+        return name
+    lists = profiles.read(f"understood/{profile.name}")["flags"].values()
+    known = {*workload.arguments.words, *(flag for names in lists for flag in names)}
     for word in dict.fromkeys((name, f"--{bare}", f"--{bare.replace('_', '-')}", f"-{bare}")):
-        if found := arguments.resolve(word, profile, None):
-            return found[0].key if found[0].key in SETTINGS else None
-    if bare in (word.partition("=")[0].lstrip("-") for word in command.argv[command.start :]):
-        return None
+        identity = arguments.identify(word, profile, None)
+        if word.startswith("-") and (identity in known or identity in profile.flags):
+            return identity
     ours = (workload.label(key).lstrip("-") for key in SETTINGS if key in profile.flags)
     raise UsageError(
         f"--pin {name}: no such flag of {profile.title} is known. "
-        f"Those that autolaunch may change are {', '.join(ours)}"
+        f"The memory settings that autolaunch may change are {', '.join(ours)}"
     )

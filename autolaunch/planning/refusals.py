@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from autolaunch.core.causes import CONTEXT_STEP, Exit
+from autolaunch.core.edit import Cost
 from autolaunch.core.failure import Failure
+from autolaunch.core.fix import Fix
 from autolaunch.core.settings import AUTO
 from autolaunch.core.units import size
 from autolaunch.planning.cache_size import OPTIMISTIC
@@ -35,7 +37,14 @@ def certain(problem: Problem) -> Refusal | None:
         reason = f"the model's {shape.heads} attention heads cannot be divided among {ranks} ranks"
         divisors = ", ".join(str(n) for n in range(1, 17) if shape.heads % n == 0)
         advice = f"Set {workload.label('tp')} to one of {divisors}."
-        return Refusal.after(Failure("bad_arguments", advice=advice), reason)
+        sizes = ((workload.label("tp"), "{dividing_tp}"), (workload.label("pp"), "{remaining_pp}"))
+        fix = Fix(Cost.SPEED, f"since {reason}, the GPUs form a pipeline", set=sizes)
+        fixes = (
+            (fix,)
+            if ranks == problem.memory.tp and shape.layers >= ranks * problem.memory.pp
+            else ()
+        )
+        return Refusal.after(Failure("bad_arguments", advice=advice, fixes=fixes), reason)
     longest = problem.wanted_context if problem.context_is_set or problem.model_limit else None
     if longest and problem.min_context > longest:
         is_models = longest == problem.model_limit

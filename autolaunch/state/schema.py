@@ -8,11 +8,14 @@ from typing import Any
 
 from autolaunch import state
 from autolaunch.core.causes import CAUSES
+from autolaunch.core.edit import Cost
 from autolaunch.core.failure import Failure
+from autolaunch.core.fix import Fix
 from autolaunch.core.hardware import Device
 from autolaunch.core.measurements import Measurements
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.inputs import Limits
+from autolaunch.planning.rewriting import Repairs
 
 _CHANGES: dict[str, type] = {
     **dict.fromkeys(("context", "pool_bytes", "batch_tokens", "seqs", "graph_size"), int),
@@ -108,6 +111,9 @@ def _attempt_to_json(attempt: Attempt) -> dict[str, Any]:
         "failure": attempt.failure and {key: getattr(attempt.failure, key) for key in failure_keys},
         "verified": attempt.verified,
         "context": attempt.context,
+        "migrates": attempt.repairs.migrates,
+        "rejections": attempt.repairs.rejections,
+        "fixes": [_fix_to_json(fix) for fix in attempt.repairs.fixes],
     }
 
 
@@ -130,13 +136,46 @@ def _attempt_from_json(data: Mapping[str, Any]) -> Attempt:
         failure
         and Failure(
             _typed(str, failure["cause"]),
-            tuple(_typed(str, line) for line in failure["lines"]),
+            _texts(failure["lines"]),
             _optional(str, failure["phase"]),
             lever=_optional(str, failure["lever"]),
         ),
         verified=bool(data["verified"]),
         context=_optional(int, data["context"]),
+        repairs=Repairs(
+            tuple(_texts(lines) for lines in data.get("rejections", ())),
+            tuple(_fix_from_json(fix) for fix in data.get("fixes", ())),
+            bool(data.get("migrates", True)),
+        ),
     )
+
+
+def _fix_to_json(fix: Fix) -> dict[str, Any]:
+    pairs = {"set": dict(fix.set), "append": dict(fix.append), "rename": dict(fix.rename)}
+    return {
+        **pairs,
+        "remove": fix.remove,
+        "cost": fix.cost.value,
+        "why": fix.why,
+        "allow": fix.allow,
+    }
+
+
+def _fix_from_json(data: Mapping[str, Any]) -> Fix:
+    def pairs(key: str) -> Any:
+        return tuple(
+            (name, v if v is True and key == "set" else _typed(str, v))
+            for name, v in data[key].items()
+        )
+
+    cost, why, allow = Cost(data["cost"]), _typed(str, data["why"]), _optional(str, data["allow"])
+    return Fix(
+        cost, why, pairs("set"), _texts(data["remove"]), pairs("append"), pairs("rename"), allow
+    )
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    return tuple(_typed(str, value) for value in _typed(list, values))
 
 
 def _typed(kind: type, value: Any) -> Any:

@@ -6,11 +6,14 @@ from dataclasses import replace
 from autolaunch.core import events
 from autolaunch.core.causes import Exit
 from autolaunch.core.failure import ConfigError, Failure
+from autolaunch.diagnosis import rules
+from autolaunch.discovery import fix_values
 from autolaunch.messages import words
 from autolaunch.planning import planner
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.inputs import Inputs
+from autolaunch.planning.rewriting import Repairs
 from autolaunch.process.control import Control
 from autolaunch.supervisor import preflight, resources
 from autolaunch.supervisor.knowledge import Knowledge
@@ -59,6 +62,7 @@ class Decider:
         if decision.retries:
             self._back_off(decision.retries)
         self.attempts, self._last_plan = self.attempts + 1, decision
+        known.take_repairs(decision.repairs)
         return decision
 
     def below_minimum(self, attempt: Attempt) -> Failure | None:
@@ -91,6 +95,11 @@ class Decider:
     def add(self, attempt: Attempt) -> None:
         """Adds an attempt that has ended to the evidence."""
         self._forget_if_upgraded()
+        if failure := attempt.failure:
+            filled = self._report.survive(
+                "looking for fixes", lambda: self._with_fixes(failure), failure
+            )
+            attempt = replace(attempt, failure=filled)
         self._last, kept = attempt, self.evidence
         if attempt.verified:
             # Of restarts that teach nothing, only the last is kept, so that they crowd nothing out.
@@ -108,7 +117,16 @@ class Decider:
         visible = inputs.machine.cards and tuple(then.get(c.uuid, c) for c in inputs.machine.cards)
         inputs = replace(inputs, machine=replace(inputs.machine, cards=visible))
         decision = planner.plan(inputs, self.evidence)
-        return decision if isinstance(decision, Plan) and decision.edits else None
+        is_repair = isinstance(decision, Plan) and (
+            decision.edits or decision.repairs != inputs.repairs
+        )
+        return decision if isinstance(decision, Plan) and is_repair else None
+
+    def _with_fixes(self, failure: Failure) -> Failure:
+        workload = self._known.workload
+        if failure.cause == "hang" and not failure.fixes:
+            failure = replace(failure, fixes=rules.hang_fixes(workload.profile.name, failure.phase))
+        return fix_values.filled(failure, workload, self._known.caches)
 
     def _read_and_check(self, failure: Failure | None) -> Refusal | None:
         known, report, is_first = self._known, self._report, self._last is None
@@ -137,7 +155,11 @@ class Decider:
         last = self._last
         if last and last.failure and not last.verified:
             return Refusal.after(last.failure)
-        return replace(self._last_plan, retries=0) if last else Plan()
+        return (
+            replace(self._last_plan, retries=0)
+            if last
+            else Plan(repairs=self._known.inputs.repairs)
+        )
 
     def _recall(self) -> None:
         if record := self._remembered.recall():
@@ -152,6 +174,7 @@ class Decider:
         if is_edited:
             self._report.config_edited()
             self._last, self.evidence = None, []
+            self._known.take_repairs(Repairs(migrates=self._known.inputs.limits.preflight))
             self._remembered.forget()
             self._known.inspect()
         return None

@@ -14,7 +14,8 @@ from autolaunch.engines.recognise import recognise
 from autolaunch.engines.workload import Workload
 from autolaunch.integrations.service import Service
 from autolaunch.planning.inputs import Inputs
-from autolaunch.state import location
+from autolaunch.planning.rewriting import Repairs
+from autolaunch.state import location, records
 from autolaunch.state.schema import Record
 
 
@@ -41,36 +42,45 @@ class Knowledge:
 
     @functools.cached_property
     def state_folder(self) -> Path:
-        return location.folder(self.options.state_dir, self.workload.flags.download_dir)
+        return location.folder(self.options.state_dir, self._inputs.given.flags.download_dir)
+
+    @property
+    def caches(self) -> Path:
+        """A fix that gives the engine a fresh compile cache puts it under this folder."""
+        return self.state_folder / "caches" / records.command_id(self._inputs.given.command.argv)
+
+    def take_repairs(self, repairs: Repairs) -> None:
+        if repairs != self._inputs.repairs:
+            self._inputs = replace(self._inputs, repairs=repairs)
 
     def inspect(self) -> None:
-        self._replace(reading.inspected(self.workload, self.options))
-        self.installed_version = self.workload.version_text
+        self._replace(reading.inspected(self._inputs.given, self.options))
+        self.installed_version = self._inputs.given.version_text
 
     def read_machine(self, cards: Sequence[Gpu] | None = None) -> Device | None:
         self._inputs = machine.with_machine(self._inputs, cards)
         return self._inputs.placement.device
 
     def read_installation(self, program: str, env: Mapping[str, str]) -> None:
-        self._replace(reading.with_installation(self.workload, program, env, self.options))
+        self._replace(reading.with_installation(self._inputs.given, program, env, self.options))
 
     def reread_files(self) -> bool:
         """Returns whether the engine's config file has been edited."""
-        before = self.workload.arguments.values
-        self._replace(reading.with_files(self.workload))
-        return self.workload.arguments.values != before
+        before = self._inputs.given.arguments.values
+        self._replace(reading.with_files(self._inputs.given))
+        return self._inputs.given.arguments.values != before
 
     def reread_model(self) -> None:
         """The engine may have downloaded what we could not read before."""
-        if self.workload.model.weights_bytes is None:
-            self._replace(reading.with_model(self.workload, offline=True))
+        if self._inputs.given.model.weights_bytes is None:
+            self._replace(reading.with_model(self._inputs.given, offline=True))
 
     def write_out_recipe(self) -> bool:
         """Replaces a bare command by the one that the engine makes of it, which can be changed."""
-        if (argv := recipe.written_out(self.workload.command)) is None:
+        if (argv := recipe.written_out(self._inputs.given.command)) is None:
             return False
-        command = recognise(argv, self.workload.command.outer_env, self.options.engine)
-        written = replace(self.workload, command=command, recipe_is_written_out=True)
+        command = recognise(argv, self._inputs.given.command.outer_env, self.options.engine)
+        written = replace(self._inputs.given, command=command, recipe_is_written_out=True)
         self._replace(reading.with_model(written))
         self.read_machine()
         return True
@@ -80,7 +90,7 @@ class Knowledge:
         limits = replace(self._inputs.limits, remembered_context=record.context if record else None)
         self._inputs = replace(self._inputs, limits=limits)
         if record:
-            workload = self.workload
+            workload = self._inputs.given
             for attempt in record.attempts:
                 workload = reading.with_logged_choices(workload, attempt.measured)
             version_text = workload.version_text or record.engine_version
@@ -88,7 +98,7 @@ class Knowledge:
 
     def learn(self, version: str | None, log: Measurements) -> None:
         """What the log says of the engine and the device outranks what we supposed."""
-        workload = reading.with_logged_choices(self.workload, log)
+        workload = reading.with_logged_choices(self._inputs.given, log)
         version = self.options.engine_version or version or workload.version_text
         cpu_build = workload.cpu_build or bool(log.on_cpu)
         self._replace(replace(workload, version_text=version, cpu_build=cpu_build))
@@ -101,4 +111,4 @@ class Knowledge:
         self._inputs = replace(self._inputs, machine=replace(self._inputs.machine, logged=device))
 
     def _replace(self, workload: Workload) -> None:
-        self._inputs = replace(self._inputs, workload=workload)
+        self._inputs = replace(self._inputs, given=workload)

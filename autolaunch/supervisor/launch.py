@@ -46,7 +46,9 @@ class Launch:
         edited = known.workload.edited(plan.edits)
         self.command = self._files.enter_context(config_file.with_private_copy(edited)).command
         self.endpoint = known.workload.endpoint
-        self.attempt = Attempt(plan.changes, device=known.inputs.placement.device)
+        self.attempt = Attempt(
+            plan.changes, device=known.inputs.placement.device, repairs=known.inputs.repairs
+        )
         self.description = Description()
         self.survivors: list[int] = []
         self.can_drain = True

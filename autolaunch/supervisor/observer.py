@@ -1,15 +1,18 @@
 """`--observe` runs the command exactly as given, and says what the supervisor would have done."""
 
 import contextlib
+from dataclasses import replace
 
 from autolaunch.core import events
 from autolaunch.core.causes import Exit
 from autolaunch.core.failure import Failure
-from autolaunch.messages import words
+from autolaunch.discovery import fix_values
+from autolaunch.messages import fixes, words
 from autolaunch.planning import planner
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.problem import Problem
+from autolaunch.planning.rewriting import Repairs
 from autolaunch.process.control import Control
 from autolaunch.supervisor import preflight, serving, startup, unwatched
 from autolaunch.supervisor.guards import Guards
@@ -35,6 +38,7 @@ class Observer:
         known, report, control = self._known, self._report, self._control
         known.read_machine()
         report.survive("planning", self._tell_first_decision, None)
+        known.take_repairs(Repairs(migrates=False))
         limits, memory = known.inputs.limits, known.inputs.memory
         plan = report.survive("planning", lambda: Problem.of(limits, memory).as_given(), Plan())
         report.launching(1, plan)
@@ -93,20 +97,26 @@ class Observer:
     def _tell_next_decision(self, attempt: Attempt) -> None:
         known, warn = self._known, self._report.warn
         preflight.write_out_recipe(known, self._remembered, attempt.failure, warn)
-        decision = planner.plan(known.inputs, [attempt])
-        self._tell(decision, "failed as well", "started it again, with changes")
-        if isinstance(decision, Plan) and not decision.edits:
+        failure = attempt.failure and fix_values.filled(
+            attempt.failure, known.workload, known.caches
+        )
+        decision = planner.plan(known.inputs, [replace(attempt, failure=failure)])
+        if not self._tell(decision, "failed as well", "started it again, with changes"):
             self._report.observed("restart", "started it again, unchanged", None)
 
-    def _tell(self, decision: Plan | Refusal, if_refused: str, if_changed: str) -> None:
-        report, workload = self._report, self._known.workload
+    def _tell(self, decision: Plan | Refusal, if_refused: str, if_changed: str) -> bool:
+        """Returns whether there was anything to tell."""
+        report = self._report
         if isinstance(decision, Refusal):
             summary = report.summary(decision.failure, decision.reason)
             report.observed("refuse", f"{if_refused}: {summary}", decision.failure.cause)
-        elif decision.edits:
-            edits = words.listed([words.edit_line(workload, edit, {}) for edit in decision.edits])
-            command_line = words.command_line(workload.edited(decision.edits))
-            report.observed("change", f"{if_changed}: {edits}", None, command_line)
+            return True
+        inputs = replace(self._known.inputs, repairs=decision.repairs)
+        edits = [words.edit_line(inputs.workload, edit, {}) for edit in decision.edits]
+        if edits := [*fixes.announcements(inputs.edits), *edits]:
+            command_line = words.planned_command_line(inputs, decision)
+            report.observed("change", f"{if_changed}: {words.listed(edits)}", None, command_line)
+        return bool(edits)
 
 
 def _exit_status(launch: Launch) -> int:

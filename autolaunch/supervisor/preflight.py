@@ -36,6 +36,8 @@ def may_refuse(known: Knowledge, check: str) -> bool:
     workload = known.workload
     if check in known.options.ignored:
         return False
+    if check == "capability" and "float16" in known.inputs.limits.allowed:
+        return False
     if check == "health":  # no flag mends a card, but it must be one that the engine will use
         return known.inputs.placement.uncertain is None
     if check in ("port", "model"):  # these hold on any hardware, and for a model that is not there
@@ -50,15 +52,17 @@ def write_out_recipe(
     """A bare command that has to change would lose the engine's recipe with its first flag."""
     inputs, attempts = known.inputs, remembered.record.attempts if remembered.record else ()
     is_limited = inputs.limits.limits_memory or inputs.shares_host_memory
-    was_changed = any(attempt.changes or attempt.failure for attempt in attempts)
+    was_changed = any(
+        attempt.changes or attempt.repairs.fixes or attempt.failure for attempt in attempts
+    )
     changes_at_once = inputs.limits.preflight and (is_limited or was_changed)
-    needs_change = failure.family == "memory" if failure else changes_at_once
+    needs_change = failure.family == "memory" or bool(failure.fixes) if failure else changes_at_once
     if not (needs_change and inputs.workload.adapter.runs_a_recipe(inputs.workload)):
         return
     remembered.pin_setup()
     if not known.write_out_recipe():
         warn("the engine did not print its recipe for --dry-run, so no flag can be added to it")
-    elif (command := known.workload.command).argv != inputs.workload.command.argv:
+    elif (command := known.inputs.given.command).argv != inputs.given.command.argv:
         warn(f"the engine's own recipe is written out, so that it can be changed: {command.text}")
 
 

@@ -36,7 +36,7 @@ class Remembered:
         self._known, self._warn = known, warn
         self._folder = known.state_folder
         self._limits_digest = schema.digest_of_limits(known.inputs.limits)
-        self._argv = known.workload.command.argv
+        self._argv = known.inputs.given.command.argv
         self._pinned: _Setup | None = None
         self._adopted: Path | None = None
         """The file of the first release that holds the record, until that is stored again."""
@@ -163,7 +163,7 @@ class Remembered:
         """Nothing in it names the node, so that the folder can be copied to an identical one."""
         if self._pinned:
             return self._pinned
-        workload, placement = self._known.workload, self._known.inputs.placement
+        workload, placement = self._known.inputs.given, self._known.inputs.placement
         # An engine may show only in its log that it runs on the CPU, long after the recall.
         device = placement.device if placement.cards else memory.cpu_device()
         cpu = (
@@ -188,9 +188,12 @@ class Remembered:
         return _Setup(facts, holds_secret=masked != configuration)
 
     def _stored(self, attempt: Attempt) -> Attempt:
+        secrets, repairs = self._known.inputs.given.secrets(), attempt.repairs
+        rejections = (tuple(text.mask(line, secrets) for line in one) for one in repairs.rejections)
+        attempt = replace(attempt, repairs=replace(repairs, rejections=tuple(rejections)))
         if attempt.failure is None:
             return attempt
-        lines = tuple(advice.evidence(attempt.failure, self._known.workload.secrets()))
+        lines = tuple(advice.evidence(attempt.failure, secrets))
         return replace(
             attempt, failure=replace(attempt.failure, lines=lines, numbers=Measurements())
         )

@@ -6,13 +6,14 @@ from typing import TypeVar
 
 from autolaunch.core import events, own_errors, text
 from autolaunch.core.causes import Exit
+from autolaunch.core.edit import Edit
 from autolaunch.core.failure import Failure
 from autolaunch.core.hardware import Gpu
 from autolaunch.core.settings import Changes
 from autolaunch.diagnosis import advice
 from autolaunch.discovery import machine
 from autolaunch.engines import command_text
-from autolaunch.messages import words
+from autolaunch.messages import fixes, words
 from autolaunch.planning.alternatives import alternatives
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
@@ -29,7 +30,8 @@ T = TypeVar("T")
 class Report:
     def __init__(self, known: Knowledge, console: Console, listeners: Sequence[events.Listener]):
         self.console, self._known, self._listeners = console, known, list(listeners)
-        self._secrets = known.workload.secrets()
+        self._secrets = known.inputs.given.secrets()
+        self._rewrites: Sequence[Edit] = ()
         self._number = 0
         self._holders = ""
         self._phase: str | None = None
@@ -37,10 +39,10 @@ class Report:
         self._observed: set[tuple[str, str | None]] = set()
 
     def started(self) -> None:
-        workload = self._known.workload
+        workload = self._known.inputs.given
         command = command_text.masked(workload.command.argv)
         self.tell(events.Start(workload.profile.name, workload.version_text, command))
-        for note in workload.arguments.notes:
+        for note in (*workload.arguments.notes, *self._known.inputs.rewritten.warnings):
             self.warn(note)
         if self._known.inputs.limits.limits_memory and not self._known.read_machine():
             self.warn("--memory and --reserve cannot be applied yet: no GPU can be read from here")
@@ -63,6 +65,11 @@ class Report:
 
     def launching(self, number: int, plan: Plan) -> None:
         workload, self._number, self._phase = self._known.workload, number, None
+        rewrites, before = self._known.inputs.edits, self._rewrites
+        if taken_out := [edit for edit in before if edit not in rewrites]:
+            self.say(f"this did not help, and is taken back: {fixes.text(taken_out)}")
+        for line in fixes.announcements([edit for edit in rewrites if edit not in before]):
+            self.say(line)
         for edit in plan.edits:
             if edit.new != self._previous.get(edit.target):
                 self.say(words.edit_line(workload, edit, self._previous))
@@ -70,12 +77,13 @@ class Report:
             self.say(f"{workload.label(target)} goes back to what your command has")
         if plan.is_last_resort:
             self.warn("no repair has passed, so the last settings that answered are used again")
-        how = "again, unchanged" if plan.changes == self._previous else "with these changes"
-        how = how if plan.edits or self._previous or number > 1 else "as given"
+        how = "with these changes"
+        if (plan.changes, rewrites) == (self._previous, before):
+            how = "again, unchanged" if plan.edits or rewrites or number > 1 else "as given"
         name = " ".join(filter(None, [workload.profile.title, workload.version_text]))
         self.say(f"attempt {number}: starting {name} {how}")
         self._previous, edited = plan.changes, workload.edited(plan.edits)
-        changes = [words.edit_data(workload, edit) for edit in plan.edits]
+        self._rewrites, changes = rewrites, words.changes_data(self._known.inputs, plan)
         command = command_text.masked(edited.command.argv)
         self.tell(events.Launched(number, command, changes, words.command_line(edited)))
 
@@ -116,6 +124,7 @@ class Report:
             plan.wanted_context,
         )
         reductions = words.reductions(inputs.memory, plan, ready.context, wanted, log)
+        reductions += fixes.reductions(inputs.edits)
         url = launch.endpoint.url
         head = "running" if launch.endpoint.interface == "nothing" else f"serving at {url}"
         head += f" after {words.count(self._number, 'attempt')}"
@@ -170,7 +179,7 @@ class Report:
         self.tell(event)
 
     def config_edited(self) -> None:
-        self._secrets += self._known.workload.secrets()
+        self._secrets += self._known.inputs.given.secrets()
         self.warn("the engine's config file has changed, so this attempt is planned afresh")
 
     def other_processes(self, cards: Sequence[Gpu], wait_s: float) -> None:
@@ -186,7 +195,7 @@ class Report:
         self.tell(events.Stopping(grace_s))
 
     def stopped(self, repair: Plan | None) -> None:
-        line = words.command_line(self._known.workload.edited(repair.edits)) if repair else None
+        line = words.planned_command_line(self._known.inputs, repair) if repair else None
         unfinished = f" in the middle of a repair; next command: {line}" if line else ""
         self.console.say(f"stopped{unfinished}")
         self.tell(events.Stopped(line))
@@ -201,6 +210,11 @@ class Report:
         is_fixable = refusal.exit_code == Exit.CANNOT and failure.family == "memory"
         is_fixable &= not workload.ranks.several_nodes
         options = self._alternatives(evidence, None) if is_fixable else []
+        inputs = self._known.inputs
+        found: list[str] = self.survive(
+            "planning", lambda: [*fixes.left_to_the_user(inputs, failure)], []
+        )
+        options += [text.mask(option, self._secrets) for option in found]
         self.say(f"failed ({failure.cause}): {summary}")
         for quote in quotes:
             self.say(f"  | {quote}")

@@ -60,7 +60,8 @@ def wait_for_other_processes(
 
     def is_as_good() -> bool:
         return isinstance(best, Refusal) or (
-            isinstance(decision, Plan) and decision.changes == best.changes
+            isinstance(decision, Plan)
+            and (decision.changes, decision.repairs) == (best.changes, best.repairs)
         )
 
     if is_as_good():

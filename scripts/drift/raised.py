@@ -1,6 +1,7 @@
 """The errors that a Python file can raise, and whether a rule covers them."""
 
 import ast
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -44,13 +45,18 @@ def _statements(file: File) -> Iterator[tuple[int, str, ast.expr]]:
             yield node.lineno, ast.unparse(node.exc.func), node.exc.args[0]
 
 
+@functools.cache
+def _search(engine: str) -> search.Search:
+    return search.Search(rules.index(engine))
+
+
 def coverage(error: Raised, engine: str) -> Literal["own", "broad", "none"]:
     """A broad rule is one with `echo`. A digit stands for each value in the message."""
     printed = error.text.replace(HOLE, "8").encode(errors="replace") + b"\n"
     found = [
         rule
-        for *_, matched in search.matching(printed, rules.index(engine))
-        for rule in matched
+        for line in _search(engine).matching(printed)
+        for rule in line.rules
         if rule.section in ("causes", "harmless", "crashes", "wrappers")
     ]
     return "none" if not found else "broad" if all(rule.echo for rule in found) else "own"

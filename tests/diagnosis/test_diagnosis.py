@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 import autolaunch
-from autolaunch import diagnosis, profiles
+from autolaunch import profiles
+from autolaunch.api.diagnose import diagnose
+from autolaunch.core.options import Options
 from autolaunch.diagnosis import rules, search
 from harness import cli, records
 
@@ -74,7 +76,7 @@ def test_captures_of_the_real_engines(mangler):
 def test_result_does_not_depend_on_where_the_chunks_end():
     log = LOGS["vllm-oom_kv_alloc"]
     pieces = (log[at : at + 61] for at in range(0, len(log), 61))
-    assert diagnosis.diagnose(pieces, "vllm") == autolaunch.diagnose(log, engine="vllm")
+    assert diagnose(pieces, Options(engine="vllm")) == autolaunch.diagnose(log, engine="vllm")
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])

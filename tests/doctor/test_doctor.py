@@ -329,7 +329,7 @@ def test_gguf_file_needs_its_other_parts_and_no_tokenizer(machine, tmp_path):
     first = tmp_path / "m-00001-of-00002.gguf"
     first.write_bytes(b"GGUF\3\0\0\0")
     inputs = inputs_on(made, command=named(made, first))
-    inputs = replace(inputs, workload=replace(inputs.workload, python=None))
+    inputs = replace(inputs, given=replace(inputs.workload, python=None))
     assert summary(checks.quick(inputs)) == [("fault", "model")]
     shutil.copy(first, tmp_path / "m-00002-of-00002.gguf")
     assert checks.quick(inputs) == []
@@ -353,7 +353,7 @@ def test_what_the_engine_will_download_never_blocks(machine, tmp_path):
     blob.unlink()
     assert checks.quick(inputs) == []
     huge = replace(inputs.workload.model, weights_bytes=10**9 * GIB)
-    inputs = replace(inputs, workload=replace(inputs.workload, model=huge))
+    inputs = replace(inputs, given=replace(inputs.workload, model=huge))
     assert summary(checks.quick(inputs)) == [("warning", "disk")]
     assert [one.level for one in model.download_space(inputs.workload, "fault")] == ["fault"]
 

@@ -71,7 +71,9 @@ class _Launch:
     def __init__(self, known, plan, engine):
         self.known, self.plan, self.engine = known, plan, engine
         self.scanner = Scanner(rules.index(known.workload.profile.name))
-        self.attempt = Attempt(plan.changes, device=known.inputs.placement.device)
+        self.attempt = Attempt(
+            plan.changes, device=known.inputs.placement.device, repairs=plan.repairs
+        )
         self.advertised = {}
 
     def supervise(self, decider, rollout):

@@ -1,0 +1,152 @@
+"""Chooses the next fix for a failure that is not about memory, and takes out one that did not help.
+
+Fixes are tried one at a time, in the order of their rule. One that has helped stays, and the fixes
+for the next failure are tried on top of it.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from autolaunch.core.edit import Cost
+from autolaunch.core.failure import PHASES, Failure
+from autolaunch.core.fix import Fix
+from autolaunch.planning import rejected_words, rewriting
+from autolaunch.planning.evidence import Attempt
+from autolaunch.planning.inputs import Inputs
+from autolaunch.planning.rewriting import Repairs
+
+MOST_ATTEMPTS_PER_FAILURE = 4
+_MAY_COME_FROM_A_FIX = ("bad_arguments", "unsupported", "toolchain", "nccl", "hang", "unknown")
+
+
+@dataclass(frozen=True)
+class Step:
+    repairs: Repairs
+    is_new: bool
+    """These repairs have not been tried. If they have, nothing is left to try for the failure."""
+    failure: Failure
+    """This is the earlier failure again, if the last one came from a fix for it."""
+
+
+def next_step(inputs: Inputs, evidence: Sequence[Attempt], failure: Failure) -> Step:
+    last = evidence[-1]
+    may_change = last.verified or not inputs.given.ranks.several_nodes
+    if may_change and (repairs := _migration_step(inputs, evidence, failure)):
+        return Step(repairs, True, failure)
+    base = last
+    unfixed = (one for one in reversed(evidence) if one.repairs.fixes == last.repairs.fixes[:-1])
+    before = next(unfixed, None) if last.repairs.fixes else None
+    if before and before.failure and not _has_helped(before.failure, last, failure):
+        base, failure = before, before.failure
+    fixes = base.repairs.fixes
+    step = Step(replace(last.repairs, fixes=fixes), False, failure)
+    first = next(at for at, one in enumerate(evidence) if _is_same(one.failure, failure))
+    since = evidence[first:]
+    if len(since) >= MOST_ATTEMPTS_PER_FAILURE or inputs.given.ranks.several_nodes:
+        return step
+    tried = [_name(fix) for one in since for fix in one.repairs.fixes[len(fixes) :]]
+    # What may have been bad luck has to happen twice, before a fix may cost anything.
+    is_doubtful = len(since) == 1 and (
+        failure.transient or failure.cause == "hang" or last.verified
+    )
+    unfixed_inputs = replace(inputs, repairs=step.repairs)
+    for fix in candidates(unfixed_inputs, failure):
+        is_allowed = is_permitted(unfixed_inputs, fix) and not (
+            is_doubtful and fix.cost != Cost.NONE
+        )
+        if is_allowed and _name(fix) not in tried:
+            return Step(replace(step.repairs, fixes=(*fixes, fix)), True, failure)
+    return step
+
+
+def candidates(inputs: Inputs, failure: Failure) -> Iterator[Fix]:
+    """Yields the failure's fixes that fit this command and would change it, permitted or not."""
+    workload = inputs.workload
+    for unfilled in failure.fixes:
+        fix = unfilled.filled(_values(inputs)) if unfilled.placeholders else unfilled
+        gpus = workload.ranks.gpus * workload.flags.nodes
+        fits = fix.applies(workload.profile.name, workload.version, gpus, workload.given)
+        if fits and not fix.placeholders and fix.edits(workload.given):
+            yield fix
+
+
+def is_permitted(inputs: Inputs, fix: Fix) -> bool:
+    workload, limits = inputs.workload, inputs.limits
+    is_pinned = rewriting.is_pinned(workload, fix.edits(workload.given), limits.pinned_targets)
+    # One more flag would cost a bare command the engine's own recipe.
+    loses_recipe = workload.adapter.runs_a_recipe(workload) and any(
+        edit.target.startswith("-") for edit in fix.edits(workload.given)
+    )
+    return fix.is_permitted(limits.allowed) and not (is_pinned or loses_recipe)
+
+
+def _migration_step(
+    inputs: Inputs, evidence: Sequence[Attempt], failure: Failure
+) -> Repairs | None:
+    """Follows the engine's complaint about a flag, whether that is the user's or our rewriting."""
+    if failure.cause not in ("bad_arguments", "unknown"):
+        return None
+    repairs = inputs.repairs
+    options = [replace(repairs, rejections=(*repairs.rejections, failure.lines))]
+    rejected = {one.name for one in rejected_words.find(inputs.given.profile.name, failure.lines)}
+    written = {
+        edit.new if edit.action == "rename" else edit.target
+        for edit in inputs.edits
+        if edit.action != "remove"
+    }
+    if rejected & written:  # the engine is not the version that we took it for
+        options.insert(0, replace(repairs, migrates=False))
+    tried = [replace(inputs, repairs=one.repairs).edits for one in evidence]
+    return next((one for one in options if replace(inputs, repairs=one).edits not in tried), None)
+
+
+def _has_helped(before: Failure, attempt: Attempt, after: Failure) -> bool:
+    if _is_same(before, after):
+        return False
+    order = (None, *PHASES)
+    progress = order.index(after.phase) - order.index(before.phase)
+    if attempt.answered or after.family == "memory" or progress > 0:
+        return True
+    return after.cause not in _MAY_COME_FROM_A_FIX or (progress == 0 and bool(after.fixes))
+
+
+def _is_same(one: Failure | None, other: Failure) -> bool:
+    names = [[_name(fix) for fix in failure.fixes] for failure in (one, other) if failure]
+    return one is not None and one.cause == other.cause and names[0] == names[1]
+
+
+def _name(fix: Fix) -> tuple[object, ...]:
+    """Tells one fix from another, whatever values it has been given."""
+    return (
+        fix.cost,
+        fix.remove,
+        fix.rename,
+        *(
+            (target, None if "/" in str(value) or "{" in str(value) else value)
+            for target, value in (*fix.set, *fix.append)
+        ),
+    )
+
+
+def _values(inputs: Inputs) -> dict[str, str]:
+    """Returns the placeholders' values that follow from the command and the model."""
+    workload, memory, flags = inputs.workload, inputs.memory, inputs.workload.flags
+    settings, shape = memory.settings({}), workload.model.shape
+    hosts = dict.fromkeys(
+        [workload.endpoint.host, workload.endpoint.address, "127.0.0.1", "localhost"]
+    )
+    page = (flags.block_size or 0) * memory.batch_ranks
+    values: dict[str, object] = {
+        "server_host": ",".join(filter(None, hosts)),
+        "context": max(settings.context or 0, 0),
+        "seqs": settings.seqs,
+        "tp": flags.tp,
+        "tp_times_pp": flags.tp * flags.pp,
+        "page_multiple": page and max(settings.batch_tokens // page, 1) * page,
+    }
+    if flags.tp % 2 == 0:
+        values |= {"smaller_tp": flags.tp // 2, "larger_pp": flags.pp * 2}
+    if shape and (dividing := math.gcd(shape.heads, flags.tp)) < flags.tp:
+        values |= {"dividing_tp": dividing, "remaining_pp": flags.pp * flags.tp // dividing}
+    return {name: str(value) for name, value in values.items() if value}

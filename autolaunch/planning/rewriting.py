@@ -1,0 +1,57 @@
+"""Rewrites the user's command before the memory solver sees it: first migrations, then fixes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from autolaunch.core.edit import Edit
+from autolaunch.core.failure import Failure
+from autolaunch.core.fix import Fix
+from autolaunch.engines import arguments
+from autolaunch.engines.workload import Workload
+from autolaunch.planning import migration
+
+
+@dataclass(frozen=True)
+class Repairs:
+    """What is done to the command, apart from its memory settings."""
+
+    rejections: tuple[tuple[str, ...], ...] = ()
+    """The lines of each error in which the engine has rejected something that has a successor."""
+    fixes: tuple[Fix, ...] = ()
+    migrates: bool = True
+    """What the engine's version is certain to reject is rewritten without waiting for an error."""
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    workload: Workload
+    edits: tuple[Edit, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def edited(self, edits: Sequence[Edit], pinned: Collection[str]) -> "Rewritten":
+        """The edits belong together, so a pin on any of them stops all."""
+        if not edits or is_pinned(self.workload, edits, pinned):
+            return self
+        return Rewritten(self.workload.edited(edits), (*self.edits, *edits), self.warnings)
+
+
+def rewrite(given: Workload, repairs: Repairs, pinned: Collection[str]) -> Rewritten:
+    found = migration.before_launch(given, given.declared_flags)
+    left_to_you = (
+        f"{edit.target} has to change, {edit.reason}. That can alter the answers, so it is left to you"
+        for edit in found.blocked
+    )
+    done = Rewritten(given, warnings=tuple(dict.fromkeys([*found.warnings, *left_to_you])))
+    if repairs.migrates:
+        done = done.edited(found.edits, pinned)
+    for lines in repairs.rejections:
+        found = migration.after_error(done.workload, Failure("bad_arguments", lines))
+        done = done.edited(found.edits, pinned)
+    for fix in repairs.fixes:
+        done = done.edited(fix.edits(done.workload.given), pinned)
+    return done
+
+
+def is_pinned(workload: Workload, edits: Sequence[Edit], pinned: Collection[str]) -> bool:
+    profile, version = workload.profile, workload.version
+    return any(arguments.identify(edit.target, profile, version) in pinned for edit in edits)
