@@ -20,6 +20,7 @@ from autolaunch.messages import words
 from autolaunch.planning import fixing, migration, planner
 from autolaunch.planning.decision import Plan
 from autolaunch.planning.evidence import Attempt
+from autolaunch.planning.rewriting import spelled
 from autolaunch.supervisor.knowledge import Knowledge
 
 
@@ -94,7 +95,8 @@ def _with_command(
             workload = known.workload.edited(decision.edits)
         if failure.fixes:  # with the command, it is known which of them apply
             rows = (
-                _row(fix.edits(unfixed.given), fix) for fix in fixing.candidates(inputs, failure)
+                _row(spelled(fix.edits(unfixed.given), unfixed.profile, unfixed.version), fix)
+                for fix in fixing.candidates(inputs, failure)
             )
             found = replace(found, fixes=list(rows))
     command = command_text.masked(workload.command.argv)
@@ -116,7 +118,8 @@ def _of_rule(failure: Failure, engine: str | None, version: str | None) -> Itera
         is_for_engine = engine is None or engine in (fix.engines or [engine])
         is_for_version = not version or versions.within(versions.parse(version), fix.versions)
         present = (*fix.remove, *(old for old, _ in fix.rename))
-        edits = fix.edits(dict.fromkeys(present, ()).get)
+        profile = profiles.engine(engine or next(iter(fix.engines), profiles.engine_names()[0]))
+        edits = spelled(fix.edits(dict.fromkeys(present, ()).get), profile, versions.parse(version))
         if is_for_engine and is_for_version and (row := _row(edits, fix)) not in rows:
             rows.append(row)
     return iter(rows)

@@ -10,6 +10,7 @@ from autolaunch.core.failure import Failure
 from autolaunch.engines import command_text, editing
 from autolaunch.planning import fixing, migration
 from autolaunch.planning.inputs import Inputs
+from autolaunch.planning.rewriting import spelled
 
 _COSTS = {
     Cost.NONE: "this costs nothing",
@@ -50,7 +51,8 @@ def left_to_the_user(inputs: Inputs, failure: Failure) -> Iterator[str]:
     found = migration.after_error(workload, failure)
     yield from (sentence.rstrip(".") for sentence in found.warnings or found.advice)
     for fix in fixing.candidates(inputs, failure):
-        what = f"{text(fix.edits(workload.given))}, {fix.why} ({_COSTS[fix.cost]})"
+        edits = spelled(fix.edits(workload.given), workload.profile, workload.version)
+        what = f"{text(edits)}, {fix.why} ({_COSTS[fix.cost]})"
         if workload.ranks.several_nodes:
             yield f"on every node: {what}"
         elif fix.allow and fix.allow not in inputs.limits.allowed:
@@ -60,7 +62,7 @@ def left_to_the_user(inputs: Inputs, failure: Failure) -> Iterator[str]:
 
 
 def _reason(edit: Edit) -> str:
-    forbids = f"--pin {edit.target.lstrip('-')} forbids it"
+    forbids = f"--pin {edit.target.split()[0].lstrip('-')} forbids it"
     return f"{edit.reason.rstrip('.')} ({_COSTS[edit.cost]}; {forbids})"
 
 

@@ -31,8 +31,10 @@ class Step:
 
 def next_step(inputs: Inputs, evidence: Sequence[Attempt], failure: Failure) -> Step:
     last = evidence[-1]
-    may_change = last.verified or not inputs.given.ranks.several_nodes
-    if may_change and (repairs := _migration_step(inputs, evidence, failure)):
+    several_nodes = inputs.given.ranks.several_nodes
+    if not (several_nodes or last.verified) and (
+        repairs := _migration_step(inputs, evidence, failure)
+    ):
         return Step(repairs, True, failure)
     base = last
     unfixed = (one for one in reversed(evidence) if one.repairs.fixes == last.repairs.fixes[:-1])
@@ -43,13 +45,13 @@ def next_step(inputs: Inputs, evidence: Sequence[Attempt], failure: Failure) -> 
     step = Step(replace(last.repairs, fixes=fixes), False, failure)
     first = next(at for at, one in enumerate(evidence) if _is_same(one.failure, failure))
     since = evidence[first:]
-    if len(since) >= MOST_ATTEMPTS_PER_FAILURE or inputs.given.ranks.several_nodes:
+    # A server that has run well is first restarted as it was.
+    is_first_death = last.verified and len(since) == 1
+    if len(since) >= MOST_ATTEMPTS_PER_FAILURE or is_first_death or several_nodes:
         return step
     tried = [_name(fix) for one in since for fix in one.repairs.fixes[len(fixes) :]]
     # What may have been bad luck has to happen twice, before a fix may cost anything.
-    is_doubtful = len(since) == 1 and (
-        failure.transient or failure.cause == "hang" or last.verified
-    )
+    is_doubtful = len(since) == 1 and (failure.transient or failure.cause == "hang")
     unfixed_inputs = replace(inputs, repairs=step.repairs)
     for fix in candidates(unfixed_inputs, failure):
         is_allowed = is_permitted(unfixed_inputs, fix) and not (

@@ -1,14 +1,17 @@
 """Rewrites the user's command before the memory solver sees it: first migrations, then fixes."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from autolaunch.core import versions
 from autolaunch.core.edit import Edit
 from autolaunch.core.failure import Failure
 from autolaunch.core.fix import Fix
+from autolaunch.core.versions import Version
 from autolaunch.engines import arguments
 from autolaunch.engines.workload import Workload
 from autolaunch.planning import migration
+from autolaunch.profiles import Profile
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,14 @@ class Rewritten:
         """The edits belong together, so a pin on any of them stops all."""
         if not edits or is_pinned(self.workload, edits, pinned):
             return self
-        return Rewritten(self.workload.edited(edits), (*self.edits, *edits), self.warnings)
+        shown = spelled(edits, self.workload.profile, self.workload.version)
+        return Rewritten(self.workload.edited(edits), (*self.edits, *shown), self.warnings)
 
 
 def rewrite(given: Workload, repairs: Repairs, pinned: Collection[str]) -> Rewritten:
     found = migration.before_launch(given, given.declared_flags)
     left_to_you = (
-        f"{edit.target} has to change, {edit.reason}. That can alter the answers, so it is left to you"
+        f"{edit.target} has to change, {edit.reason}. That can alter answers, so it is left to you"
         for edit in found.blocked
     )
     done = Rewritten(given, warnings=tuple(dict.fromkeys([*found.warnings, *left_to_you])))
@@ -50,6 +54,17 @@ def rewrite(given: Workload, repairs: Repairs, pinned: Collection[str]) -> Rewri
     for fix in repairs.fixes:
         done = done.edited(fix.edits(done.workload.given), pinned)
     return done
+
+
+def spelled(edits: Sequence[Edit], profile: Profile, version: Version | None) -> list[Edit]:
+    """Returns the edits with the engine's own words in place of the keys of its profile."""
+
+    def words(key: str) -> str:
+        in_config = profile.data.get("config_keys", {}).get(key, key)
+        return " ".join(profile.flags[key].words(version or newest) or [in_config])
+
+    newest = versions.parse(profile.data.get("newest"))
+    return [replace(e, target=words(e.target)) if e.target in profile.flags else e for e in edits]
 
 
 def is_pinned(workload: Workload, edits: Sequence[Edit], pinned: Collection[str]) -> bool:

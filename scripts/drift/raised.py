@@ -56,7 +56,7 @@ def coverage(error: Raised, engine: str) -> Literal["own", "broad", "none"]:
     found = [
         rule
         for line in _search(engine).matching(printed)
-        for rule in line.rules
-        if rule.section in ("causes", "harmless", "crashes", "wrappers")
+        for section in ("causes", "harmless", "crashes", "wrappers")
+        for rule in line.sections.get(section, ())
     ]
     return "none" if not found else "broad" if all(rule.echo for rule in found) else "own"
