@@ -19,14 +19,14 @@ vllm:
     unsupported:
       - text: kernel library is unhappy
         fixes:
-          - {set: {SITE_A: "1"}, cost: none, why: so that A is used}
-          - {set: {SITE_B: "1"}, cost: speed, why: so that B is used}
-          - {set: {SITE_C: "1"}, cost: speed, why: so that C is used}
-          - {set: {SITE_D: "1"}, cost: speed, why: so that D is used}
+          - {set: {NCCL_SITE_A: "1"}, cost: none, why: so that A is used}
+          - {set: {NCCL_SITE_B: "1"}, cost: speed, why: so that B is used}
+          - {set: {NCCL_SITE_C: "1"}, cost: speed, why: so that C is used}
+          - {set: {NCCL_SITE_D: "1"}, cost: speed, why: so that D is used}
     toolchain:
       - text: the site's linker is unhappy
         fixes:
-          - {set: {SITE_LINKER: "1"}, cost: none, why: so that it links}
+          - {set: {NCCL_SITE_LINKER: "1"}, cost: none, why: so that it links}
       - text: the site wants remote code
         fixes:
           - {set: {--trust-remote-code: true}, cost: security, why: so that the model's code runs}
@@ -40,31 +40,42 @@ def own(tmp_path):
 
 
 def site_variables(machine):
-    return [[name for name in one["env"] if name.startswith("SITE_")] for one in machine.launches()]
+    return [
+        [name for name in one["env"] if name.startswith("NCCL_SITE_")] for one in machine.launches()
+    ]
 
 
 def test_fix_that_did_not_help_is_taken_back_and_one_that_helped_is_remembered(rig, once, own):
     machine = rig(gpus=["H100"], faults=[sim.crash("init", ERROR, launch=[1, 2])])
     first, second = once(machine, options=own), once(machine, options=own)
-    assert site_variables(machine) == [[], ["SITE_A"], ["SITE_B"], ["SITE_B"]]
-    assert "is taken back: SITE_A=1" in first.said and "reduced: speed: SITE_B=1" in first.said
+    assert site_variables(machine) == [[], ["NCCL_SITE_A"], ["NCCL_SITE_B"], ["NCCL_SITE_B"]]
     assert (
-        "SITE_B=1, so that B is used (this can cost speed; --pin SITE_B forbids it)" in first.said
+        "is taken back: NCCL_SITE_A=1" in first.said
+        and "reduced: speed: NCCL_SITE_B=1" in first.said
     )
-    assert second.ready()["attempt"] == 1 and second.ready()["command_line"].startswith("SITE_B=1 ")
+    assert (
+        "NCCL_SITE_B=1, so that B is used (this can cost speed; --pin NCCL_SITE_B forbids it)"
+        in first.said
+    )
+    assert second.ready()["attempt"] == 1 and second.ready()["command_line"].startswith(
+        "NCCL_SITE_B=1 "
+    )
 
 
 def test_failure_that_no_fix_cures_ends_within_four_attempts(rig, once, own):
     machine = rig(gpus=["H100"], faults=[sim.crash("init", ERROR)])
     run = once(machine, options=own)
-    assert (run.code, site_variables(machine)) == (78, [[], ["SITE_A"], ["SITE_B"], ["SITE_C"]])
+    assert (run.code, site_variables(machine)) == (
+        78,
+        [[], ["NCCL_SITE_A"], ["NCCL_SITE_B"], ["NCCL_SITE_C"]],
+    )
 
 
 def test_fix_that_brings_an_error_of_its_own_is_taken_back(rig, once, own):
     faults = [sim.crash("weights", ERROR, launch=1), sim.crash("init", "KeyError: 'x'", launch=2)]
     machine = rig(gpus=["H100"], faults=faults)
     assert once(machine, options=own).code == 0
-    assert site_variables(machine) == [[], ["SITE_A"], ["SITE_B"]]
+    assert site_variables(machine) == [[], ["NCCL_SITE_A"], ["NCCL_SITE_B"]]
 
 
 def test_fixes_add_up_and_work_together_with_a_memory_repair(rig, once, own):
@@ -72,20 +83,20 @@ def test_fixes_add_up_and_work_together_with_a_memory_repair(rig, once, own):
     machine = rig(sim.case_b, faults=[sim.crash("init", ERROR, launch=1), linker])
     run = once(machine, options=[*own, "--no-preflight"])
     assert (run.code, run.causes) == (0, ["unsupported", "toolchain", "context_exceeds_kv"])
-    assert site_variables(machine)[2:] == [["SITE_A", "SITE_LINKER"]] * 2
+    assert site_variables(machine)[2:] == [["NCCL_SITE_A", "NCCL_SITE_LINKER"]] * 2
 
 
 def test_memory_repair_outlasts_a_later_fix(rig, once, own):
     machine = rig(sim.case_b, faults=[sim.crash("graph", ERROR, launch=2)])
     run = once(machine, options=[*own, "--no-preflight"])
     _, second, third = machine.launches()
-    assert run.code == 0 and third["argv"] == second["argv"] and "SITE_A" in third["env"]
+    assert run.code == 0 and third["argv"] == second["argv"] and "NCCL_SITE_A" in third["env"]
 
 
 def test_pin_forbids_a_fix(rig, once, own):
     machine = rig(gpus=["H100"], faults=[sim.crash("init", ERROR, launch=1)])
-    assert once(machine, options=[*own, "--pin", "SITE_A"]).code == 0
-    assert site_variables(machine) == [[], ["SITE_B"]]
+    assert once(machine, options=[*own, "--pin", "NCCL_SITE_A"]).code == 0
+    assert site_variables(machine) == [[], ["NCCL_SITE_B"]]
 
 
 def test_server_that_dies_once_is_restarted_as_it_was(rig, start, own):
@@ -93,7 +104,7 @@ def test_server_that_dies_once_is_restarted_as_it_was(rig, start, own):
     machine = rig(gpus=["H100"], faults=[fault])
     run = start([*own, "--stall-timeout", 3, *machine.command()], machine.env)
     run.wait_for("ready", 3)
-    assert site_variables(machine) == [[], [], ["SITE_A"]]
+    assert site_variables(machine) == [[], [], ["NCCL_SITE_A"]]
 
 
 def test_fix_that_affects_security_is_only_advice(rig, once, own):
@@ -125,13 +136,13 @@ def test_hang_at_the_start_of_nccl_is_retried_once_and_then_fixed(rig, once):
 def test_rank_on_several_nodes_is_told_the_fix_and_is_not_changed(rig, once, own):
     machine = rig(gpus=["H100"], faults=[sim.crash("init", ERROR)])
     run = once(machine, "-tp", "2", "--nnodes", "2", "--node-rank", "0", options=own)
-    assert site_variables(machine) == [[]] and "on every node: SITE_A=1" in run.said
+    assert site_variables(machine) == [[]] and "on every node: NCCL_SITE_A=1" in run.said
 
 
 def test_observe_tells_the_fix_and_makes_none(rig, once, own):
     machine = rig(gpus=["H100"], faults=[sim.crash("init", ERROR)])
     run = once(machine, options=[*own, "--observe"])
-    assert site_variables(machine) == [[]] and "with changes: SITE_A=1" in run.said
+    assert site_variables(machine) == [[]] and "with changes: NCCL_SITE_A=1" in run.said
 
 
 def test_old_flag_is_rewritten_before_the_first_attempt_and_plan_and_doctor_say_so(rig, once):
@@ -185,7 +196,8 @@ def test_heads_that_cannot_be_divided_get_a_pipeline_without_an_attempt(rig):
         (
             "ValueError: To serve at least one request with the model's max seq len (40960), "
             "(5.62 GiB KV cache is needed, which is larger than the available KV cache memory "
-            "(2.75 GiB). Based on the available memory, the estimated maximum model length is 20000.",
+            "(2.75 GiB). Based on the available memory, "
+            "the estimated maximum model length is 20000.",
             [],
             "--max-model-len 40960",
             "--max-model-len 20000",
