@@ -30,36 +30,25 @@ class Step:
 
 
 def next_step(inputs: Inputs, evidence: Sequence[Attempt], failure: Failure) -> Step:
-    last = evidence[-1]
-    several_nodes = inputs.given.ranks.several_nodes
-    if not (several_nodes or last.verified) and (
-        repairs := _migration_step(inputs, evidence, failure)
-    ):
-        return Step(repairs, True, failure)
-    base = last
-    unfixed = (one for one in reversed(evidence) if one.repairs.fixes == last.repairs.fixes[:-1])
-    before = next(unfixed, None) if last.repairs.fixes else None
-    if before and before.failure and not _has_helped(before.failure, last, failure):
-        base, failure = before, before.failure
-    fixes = base.repairs.fixes
-    step = Step(replace(last.repairs, fixes=fixes), False, failure)
+    last, may_change = evidence[-1], not inputs.given.ranks.several_nodes
+    migrated = _migration_step(inputs, evidence, failure) if not last.verified else None
+    if migrated and may_change:
+        return Step(migrated, True, failure)
+    fixes = last.repairs.fixes
+    if uncured := _failure_that_the_last_fix_left(evidence):
+        fixes, failure = fixes[:-1], uncured
+    inputs = replace(inputs, repairs=replace(last.repairs, fixes=fixes))
     first = next(at for at, one in enumerate(evidence) if _is_same(one.failure, failure))
     since = evidence[first:]
-    # A server that has run well is first restarted as it was.
-    is_first_death = last.verified and len(since) == 1
-    if len(since) >= MOST_ATTEMPTS_PER_FAILURE or is_first_death or several_nodes:
-        return step
     tried = [_name(fix) for one in since for fix in one.repairs.fixes[len(fixes) :]]
+    untried = [fix for fix in candidates(inputs, failure) if _name(fix) not in tried]
     # What may have been bad luck has to happen twice, before a fix may cost anything.
-    is_doubtful = len(since) == 1 and (failure.transient or failure.cause == "hang")
-    unfixed_inputs = replace(inputs, repairs=step.repairs)
-    for fix in candidates(unfixed_inputs, failure):
-        is_allowed = is_permitted(unfixed_inputs, fix) and not (
-            is_doubtful and fix.cost != Cost.NONE
-        )
-        if is_allowed and _name(fix) not in tried:
-            return Step(replace(step.repairs, fixes=(*fixes, fix)), True, failure)
-    return step
+    if len(since) == 1 and (failure.transient or failure.cause == "hang" or last.verified):
+        untried = [fix for fix in untried if fix.cost == Cost.NONE and not last.verified]
+    fix = next((fix for fix in untried if is_permitted(inputs, fix)), None)
+    if fix and may_change and len(since) < MOST_ATTEMPTS_PER_FAILURE:
+        return Step(replace(inputs.repairs, fixes=(*fixes, fix)), True, failure)
+    return Step(inputs.repairs, False, failure)
 
 
 def candidates(inputs: Inputs, failure: Failure) -> Iterator[Fix]:
@@ -103,7 +92,21 @@ def _migration_step(
     return next((one for one in options if replace(inputs, repairs=one).edits not in tried), None)
 
 
-def _has_helped(before: Failure, attempt: Attempt, after: Failure) -> bool:
+def _failure_that_the_last_fix_left(evidence: Sequence[Attempt]) -> Failure | None:
+    """A fix is judged on the first attempt that has it. After that, it counts as proven."""
+    *earlier, last = evidence
+    fixes = last.repairs.fixes
+    if not fixes or any(one.repairs.fixes == fixes for one in earlier):
+        return None
+    before = next(
+        (one.failure for one in reversed(earlier) if one.repairs.fixes == fixes[:-1]), None
+    )
+    return before if before and before.fixes and not _has_helped(before, last) else None
+
+
+def _has_helped(before: Failure, attempt: Attempt) -> bool:
+    if (after := attempt.failure) is None:
+        return True
     if _is_same(before, after):
         return False
     order = (None, *PHASES)
@@ -119,16 +122,11 @@ def _is_same(one: Failure | None, other: Failure) -> bool:
 
 
 def _name(fix: Fix) -> tuple[object, ...]:
-    """Tells one fix from another, whatever values it has been given."""
-    return (
-        fix.cost,
-        fix.remove,
-        fix.rename,
-        *(
-            (target, None if "/" in str(value) or "{" in str(value) else value)
-            for target, value in (*fix.set, *fix.append)
-        ),
-    )
+    """Tells one fix from another."""
+    pairs = (*fix.set, *fix.append)
+    # A folder or a placeholder has another value each time.
+    values = [None if set(str(value)) & set("/{") else value for _, value in pairs]
+    return fix.cost, fix.remove, fix.rename, [target for target, _ in pairs], values
 
 
 def _values(inputs: Inputs) -> dict[str, str]:

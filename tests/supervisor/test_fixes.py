@@ -14,7 +14,7 @@ BFLOAT16 = (
     "Your Tesla T4 GPU has compute capability 7.5."
 )
 PROFILE = """
-vllm:
+common:
   causes:
     unsupported:
       - text: kernel library is unhappy
@@ -91,6 +91,14 @@ def test_memory_repair_outlasts_a_later_fix(rig, once, own):
     run = once(machine, options=[*own, "--no-preflight"])
     _, second, third = machine.launches()
     assert run.code == 0 and third["argv"] == second["argv"] and "NCCL_SITE_A" in third["env"]
+
+
+def test_proven_fix_is_not_blamed_for_a_later_failure(rig, once, own):
+    later = sim.crash("init", "KeyError: 'x'", launch=4)
+    machine = rig(sim.case_a, faults=[sim.crash("init", ERROR, launch=1), later])
+    assert once(machine, options=own).causes == ["unsupported", "oom_graph"]
+    assert once(machine, options=own).events("gave_up")[0]["cause"] == "unknown"
+    assert site_variables(machine) == [[], *[["NCCL_SITE_A"]] * 3]
 
 
 def test_pin_forbids_a_fix(rig, once, own):
