@@ -162,7 +162,7 @@ class Scanner:
         best = next(said, best)
         failure = Failure(
             self._cause(rule, phase),
-            (best.line,),
+            best.description,
             phase,
             Measurements.of(launch.measured),
             rule.lever,
@@ -243,7 +243,8 @@ class Scanner:
         rank = self._rank(rule, raised) if rule or plain_error else None
         if rank is not None and sum(c.rank == rank for c in launch.candidates) < _MAX_CANDIDATES:
             # Only the earliest of the vague errors can become the evidence.
-            first = rule is None and not any(c.rank == rank for c in launch.candidates)
+            is_vague = rule is None or (rule.echo and raised)
+            first = is_vague and not any(c.rank == rank for c in launch.candidates)
             description = self._describe(found) if first else (line,)
             launch.candidates.append(
                 _Candidate(

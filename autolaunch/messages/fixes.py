@@ -22,8 +22,14 @@ _COSTS = {
 
 
 def text(edits: Sequence[Edit]) -> str:
-    """For example: `--dtype float16`, or `without --swap-space`."""
-    return ", ".join(map(_text, edits))
+    """For example: `--dtype float16`, or `--runner pooling instead of --task`."""
+    removed = " and ".join(edit.target for edit in edits if edit.action == "remove")
+    written = " ".join(_text(edit) for edit in edits if edit.action != "remove")
+    return (
+        f"{written} instead of {removed}"
+        if written and removed
+        else written or f"without {removed}"
+    )
 
 
 def announcements(edits: Sequence[Edit]) -> Iterator[str]:
@@ -67,8 +73,6 @@ def _reason(edit: Edit) -> str:
 
 
 def _text(edit: Edit) -> str:
-    if edit.action == "remove":
-        return f"without {edit.target}"
     if edit.action == "rename":
         return f"{edit.target} -> {edit.new}"
     if edit.new is True:

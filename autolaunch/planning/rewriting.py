@@ -36,7 +36,17 @@ class Rewritten:
         if not edits or is_pinned(self.workload, edits, pinned):
             return self
         shown = spelled(edits, self.workload.profile, self.workload.version)
-        return Rewritten(self.workload.edited(edits), (*self.edits, *shown), self.warnings)
+        workload, model = self.workload.edited(edits), self.workload.model
+        if model.config and workload.flags.overrides != self.workload.flags.overrides:
+            # The model was read with the old overrides, and the new ones can lengthen its context.
+            overrides = arguments.as_object(workload.flags.overrides)
+            config = {
+                **model.config,
+                **overrides,
+                **arguments.as_object(overrides.get("text_config")),
+            }
+            workload = replace(workload, model=replace(model, config=config))
+        return Rewritten(workload, (*self.edits, *shown), self.warnings)
 
 
 def rewrite(given: Workload, repairs: Repairs, pinned: Collection[str]) -> Rewritten:

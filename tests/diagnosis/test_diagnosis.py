@@ -186,3 +186,12 @@ def test_request_served_after_an_error_shows_that_it_was_not_fatal():
     assert autolaunch.diagnose(served + caught + served).cause == "none"
     assert autolaunch.diagnose(served + caught + served + error).cause == "unsupported"
     assert autolaunch.diagnose(served + caught + served.replace("POST", "GET")).cause == "host_oom"
+
+
+def test_error_that_only_a_broad_rule_knows_is_shown_with_its_whole_message():
+    found = autolaunch.diagnose(
+        "pydantic_core._pydantic_core.ValidationError: 1 validation error for VllmConfig\n"
+        "optimization_level\n"
+        "  Input should be 0, 1, 2 or 3 [type=enum, input_value='.level=0', input_type=str]\n"
+    )
+    assert found.cause == "bad_arguments" and "Input should be 0, 1, 2 or 3" in found.evidence[-1]

@@ -37,7 +37,7 @@ OLD_SGLANG = {
 
 def serves(run, attempt=1):
     ready = run.ready(START_S)
-    assert attempt in (ready["attempt"], None) and ready["verified"]
+    assert ready["attempt"] == attempt and ready["verified"]
     assert (
         "Paris" in complete(ready["url"], "The capital of France is", MODEL)["choices"][0]["text"]
     )
@@ -53,11 +53,10 @@ def test_command_for_vllm_0_8_serves_with_its_rope_scaling_and_the_models_theta(
     assert run.stop() == 0
 
 
-def test_command_for_vllm_0_11_is_rewritten_after_the_error_where_the_version_misleads(supervise):
-    command = vllm(*SMALL_CACHE, *shlex.split(OLD_VLLM["0.11"]))
-    run = supervise(command, "--engine-version", "0.11.0")
-    serves(run, attempt=None)
-    assert set(run.causes) == {"bad_arguments"} and "--structured-outputs-config" in run.said
+def test_command_for_vllm_0_11_serves_at_the_first_attempt(supervise):
+    run = supervise(vllm(*SMALL_CACHE, *shlex.split(OLD_VLLM["0.11"])))
+    serves(run)
+    assert "--structured-outputs-config" in run.said
     assert run.stop() == 0
 
 

@@ -108,9 +108,9 @@ def test_pin_forbids_a_fix(rig, once, own):
 
 
 def test_server_that_dies_once_is_restarted_as_it_was(rig, start, own):
-    fault = sim.crash("request", ERROR, launch=[1, 2], after_s=2)
+    fault = sim.crash("request", ERROR, launch=[1, 2], after_requests=3)
     machine = rig(gpus=["H100"], faults=[fault])
-    run = start([*own, "--stall-timeout", 3, *machine.command()], machine.env)
+    run = start([*own, "--probe", "request", "--stall-timeout", 3, *machine.command()], machine.env)
     run.wait_for("ready", 3)
     assert site_variables(machine) == [[], [], ["NCCL_SITE_A"]]
 
@@ -179,6 +179,17 @@ def test_rewriting_is_undone_if_the_engine_is_older_than_it_was_taken_for(rig, o
     run = once(machine, "--cuda-graph-max-bs", "8", options=["--engine-version", "1.0.1"])
     assert (run.code, run.causes) == (0, ["bad_arguments"])
     assert "--cuda-graph-max-bs" in run.ready()["command"]
+
+
+def test_translated_rope_scaling_keeps_the_context_that_it_gives(rig):
+    scaling = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768}
+    flags = ["--rope-scaling", json.dumps(scaling), "--max-model-len", "131072"]
+    machine = rig()
+    config = json.loads((machine.model / "config.json").read_text())
+    (machine.model / "config.json").write_text(json.dumps(config | {"rope_theta": 1000000}))
+    plan = autolaunch.plan(machine.command(*flags), gpu="H100", engine_version="0.32.0")
+    assert [change["flag"] for change in plan.changes] == ["--rope-scaling", "--hf-overrides"]
+    assert plan.context == 131072
 
 
 def test_heads_that_cannot_be_divided_get_a_pipeline_without_an_attempt(rig):
