@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from autolaunch.core.edit import Edit
 from autolaunch.core.settings import AUTO
 from autolaunch.engines import arguments
-from autolaunch.engines.recognise import Command
+from autolaunch.engines.recognise import Command, apply_env
 
 if TYPE_CHECKING:
     from autolaunch.engines.workload import Workload
@@ -107,6 +107,8 @@ def _with_variable(command: Command, name: str, value: str | None) -> Command:
     edited = (f"{name}={value}" if word.startswith(f"{name}=") else word for word in prefix)
     kept = [word for word in edited if value is not None or not word.startswith(f"{name}=")]
     outside = {} if is_in_prefix and value is not None else {name: value}
+    if apply_env(kept, _updated(command.outer_env, outside))[0].get(name) != value:
+        kept, outside = [*kept, "env", f"{name}={value}"], {}  # the prefix unsets it
     return replace(
         command,
         argv=(*kept, *rest),

@@ -77,7 +77,7 @@ def recognise(argv: Sequence[str], env: Mapping[str, str], engine: str | None = 
             "line; for a program that takes an engine's flags, name that engine with --engine."
         )
     known, program, start = found
-    inner_env, cwd = _apply_env(argv[:program], env)
+    inner_env, cwd = apply_env(argv[:program], env)
     words = [
         w for w in argv[:program] if not (w.startswith("-") or command_text.ASSIGNMENT.match(w))
     ]
@@ -166,7 +166,7 @@ def _usual_form(known: Profile) -> str:
     return str(known.data["programs"][0])
 
 
-def _apply_env(prefix: Sequence[str], outer: Mapping[str, str]) -> tuple[dict[str, str], str]:
+def apply_env(prefix: Sequence[str], outer: Mapping[str, str]) -> tuple[dict[str, str], str]:
     env, cwd, inside = dict(outer), ".", False
     words = iter(prefix)
     for word in words:

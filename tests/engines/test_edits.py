@@ -47,6 +47,8 @@ def test_switch_is_removed_without_the_model_that_follows_it():
     [
         ("", Edit.set("B", "x y"), "B='x y' ", {"A": "1", "B": "x y"}),
         ("env B=1 ", Edit.set("B", 2), "env B=2 ", {"A": "1", "B": "2"}),
+        ("env -u B ", Edit.set("B", 2), "env -u B env B=2 ", {"A": "1", "B": "2"}),
+        ("env -i ", Edit.set("B", 2), "env -i env B=2 ", {"B": "2"}),
         ("", Edit.remove("A"), "env -u A ", {}),
         ("env A=2 C=3 ", Edit.remove("A"), "env -u A env C=3 ", {"C": "3"}),
         ("", Edit.rename("A", "B"), "B=1 env -u A ", {"B": "1"}),
