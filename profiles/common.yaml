@@ -266,6 +266,11 @@ causes:
       fixes: &recompile
         - *fresh_cache
         - {engines: [vllm], set: {VLLM_DISABLE_COMPILE_CACHE: "1"}, cost: speed, why: so that vLLM neither reads nor writes its compile cache}
+    # A file that a crash or a full disk left empty is imported as a module with nothing in it.
+    - text: [_inductor.runtime.compile_tasks., does not define module export function]
+      match: 'compile_tasks\.\w{1,80}. has no attribute|\(PyInit_(?:kernel|inductor_\w{1,20}|__triton_launcher|cuda_utils)\)'
+      raised: true
+      fixes: *recompile
     - text: [vLLM failed to compile the model, Inductor cache lookup failed, failed to get the hash of the compiled graph, pickle data was truncated, "Try clearing the cache: "]
       fixes: *recompile
     # These lines of a traceback read a cached file. The exception after them does not name the file.

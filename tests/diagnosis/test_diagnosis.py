@@ -195,3 +195,12 @@ def test_error_that_only_a_broad_rule_knows_is_shown_with_its_whole_message():
         "  Input should be 0, 1, 2 or 3 [type=enum, input_value='.level=0', input_type=str]\n"
     )
     assert found.cause == "bad_arguments" and "Input should be 0, 1, 2 or 3" in found.evidence[-1]
+
+
+def test_empty_file_in_the_compile_cache_is_not_taken_for_a_broken_package():
+    found = autolaunch.diagnose(
+        "torch._inductor.exc.InductorError: AttributeError: module "
+        "'torch._inductor.runtime.compile_tasks.cmmaqcfr3spkthpnn' has no attribute 'call'",
+        engine="vllm",
+    )
+    assert found.cause == "compile_cache" and "VLLM_CACHE_ROOT" in found.fixes[0]["edit"]
