@@ -66,8 +66,8 @@ def test_damaged_compile_cache_is_left_as_it_is_and_a_fresh_one_is_used(supervis
     cache, flags = tmp_path / "cache", [*SMALL_CACHE, "--max-model-len", "256"]
     command = [word for word in vllm(*flags, model=TINY_MODEL) if word != "--enforce-eager"]
     variables = [f"VLLM_CACHE_ROOT={cache}/vllm", f"TORCHINDUCTOR_CACHE_DIR={cache}/inductor"]
+    variables.append("VLLM_USE_AOT_COMPILE=0")  # with it, vLLM 0.32 often recovers by itself
     assert supervise(["env", *variables, *command], "--once").wait(START_S) == 0
-    # vLLM 0.32 recovers by itself if only the libraries are damaged.
     damaged = [file for file in cache.rglob("*") if file.suffix in (".so", ".cpp", ".py")]
     for file in damaged:
         file.write_bytes(b"")
