@@ -238,7 +238,7 @@ def test_flag_that_cannot_be_translated_is_not_dropped(flags, config, said):
 def test_model_after_an_old_flag_is_never_removed_with_it():
     for flags in ("--enable-reasoning", "--swap-space 4", "--eplb-window-size 4 --eplb-config {}"):
         command = f"vllm serve {flags} model --port 1"
-        workload = read_command(command, {}, Options(engine_version="0.32.0"))
+        workload = read_command(command.split(), {}, Options(engine_version="0.32.0"))
         assert "model" in workload.edited(migration.before_launch(workload).edits).command.argv
 
 
