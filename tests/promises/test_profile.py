@@ -32,7 +32,7 @@ CAUSE_OF_LOG = {
     "falling back to the slow path\nTraceback (most recent call last):\nKeyError: 1": "none",
     f"{REFUSED}\ncarrying on regardless": "none",
     f"client wrote: {REFUSED}": "none",
-    f"{REFUSED}\nsite launcher starts": "none",
+    f"{REFUSED}\nsite launcher starts\nthe ring buffer is too small": "shm",
     f"step init\n{OOM}": "free_memory_short",
     f"step weights\n{OOM}": "oom_weights",
     f"step profile\n{OOM}": "oom_profile",

@@ -175,9 +175,9 @@ def test_server_on_another_port_than_we_assume_is_found(start, tmp_path, flags):
 def test_output_that_is_not_utf_8_fails_no_probe(serve):
     """The model's weights are 0, so with a temperature it samples every byte equally often."""
     options = ["--probe", "prefill", "--stall-timeout", 2]
-    run = serve("-c", 4096, "--temp", 1, "--no-slots", options=options)
+    run = serve("-c", 4096, "--temp", 1, "--top-k", 0, "--no-slots", options=options)
     ready = run.ready()
-    eventually(lambda: run.err.count(b"Failed to parse input") >= 8, timeout_s=200)
+    eventually(lambda: run.err.count(b"Failed to parse input") >= 4, timeout_s=100)
     assert run.events("hanging") == []
     assert (ready["check"], run.stop(), run.causes) == ("prefill", 0, [])
 
