@@ -37,6 +37,8 @@ class Rewritten:
             return self
         shown = spelled(edits, self.workload.profile, self.workload.version)
         workload, model = self.workload.edited(edits), self.workload.model
+        if self.workload.on_cpu and workload.python is None:
+            workload = replace(workload, cpu_build=True)  # `--device cpu` was all that told of it
         if model.config and workload.flags.overrides != self.workload.flags.overrides:
             # The model was read with the old overrides, and the new ones can lengthen its context.
             overrides = arguments.as_object(workload.flags.overrides)

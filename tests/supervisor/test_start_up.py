@@ -112,12 +112,7 @@ def test_silent_download_is_no_hang(roomy, once, progress):
     ("error", "cause", "code"),
     [
         ("RuntimeError: No CUDA GPUs are available", "no_device", 69),
-        (
-            "RuntimeError: CUDA driver version is insufficient",
-            "driver_mismatch",
-            69,
-        ),
-        ("RuntimeError: Failed to find C compiler. Please specify via CC", "toolchain", 69),
+        ("ModuleNotFoundError: No module named 'xgrammar'", "toolchain", 69),
         ("RuntimeError: NCCL error: unhandled system error", "nccl", 69),
         ("RuntimeError: CUDA error: uncorrectable ECC error encountered", "hardware", 74),
         ("ValueError: Model architectures ['X'] are not supported for now.", "unsupported", 78),
@@ -129,6 +124,18 @@ def test_fault_that_no_setting_fixes_ends_at_once(roomy, once, engine, error, ca
     run = once(machine)
     assert (run.code, run.causes, len(machine.launches())) == (code, [cause], 1)
     assert error in run.said and "what to do" in run.said
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ("RuntimeError: CUDA driver version is insufficient", "driver_mismatch"),
+        ("RuntimeError: Failed to find C compiler. Please specify via CC", "toolchain"),
+    ],
+)
+def test_fault_that_outlasts_its_one_fix_ends_after_it(roomy, once, error, cause):
+    run = once(roomy(faults=[sim.crash("init", error)]))
+    assert (run.code, run.causes) == (69, [cause, cause]) and error in run.said
 
 
 @pytest.mark.parametrize("engine", ENGINES)
