@@ -8,7 +8,10 @@ import sys
 
 from autolaunch.cli import signals
 
-SUBCOMMANDS = ("run", "plan", "diagnose", "doctor", "unit", "pack", "status", "forget")
+SUBCOMMANDS = (
+    *("run", "plan", "size", "split", "diagnose", "doctor"),
+    *("unit", "pack", "status", "forget"),
+)
 
 
 def main() -> int:

@@ -22,6 +22,8 @@ _GROUPS = {
         "allow REMEDY": "also permit fp8-kv, fp8-weights, more-memory (a higher memory fraction "
         "than you set), fewer-media (fewer images in a prompt) "
         "or float16 (on a GPU without bfloat16)",
+        "choose_gpus": "pick the GPUs among the visible ones, and the parallel sizes that the "
+        "command leaves out",
         "no_preflight": "make the first attempt as given, even if it is expected to fail",
         "observe": "run the command as given, and only say what autolaunch would have done",
         "ignore CHECK": "only warn if this check of `autolaunch doctor` fails, such as shm",
@@ -30,12 +32,18 @@ _GROUPS = {
         "max_attempts N": "try at most N times to start the engine (default 6)",
         "max_restarts N": "restart a failed server at most N times in an hour (default 5)",
         "stall_timeout S": "call it a hang after S seconds without progress (default 600)",
+        "start_timeout S": "fail an attempt that is not ready after S seconds (default: no limit)",
+        "hang_timeout S": "restart a ready server that is frozen for S seconds (default: the "
+        "stall timeout)",
         "stop_timeout S": "give the engine S seconds between SIGTERM and SIGKILL (default 30, or "
         "its own drain time)",
         "wait_for_gpu S": "wait up to S seconds for another process to free GPU memory",
         "probe MODE": "how a new server is tested: health (its health endpoint), request (a short "
         "prompt, the default on a CPU), prefill (a full prefill batch, the default on a GPU) or "
         "full (prompts that fill the KV cache)",
+        "check_answer": "fail the attempt if the answer to the test prompt is empty or one "
+        "repeated token, which is otherwise a warning",
+        "no_read_ahead": "do not read the weights into the page cache while the engine starts",
         "once": "start and test the server, remember its settings, and stop it",
     },
     "the engine, where autolaunch cannot tell": {
@@ -45,6 +53,8 @@ _GROUPS = {
     "monitoring and state": {
         "status_port [HOST:]PORT": "serve /live, /ready and /metrics there",
         "events FILE": "append each decision to FILE, as a line of JSON",
+        "on_event PROGRAM": "run PROGRAM on ready, failure, hanging and gave_up, with the event's "
+        "JSON on its standard input",
         "state_dir DIR": "the folder for remembered settings and history (default "
         "~/.local/state/autolaunch)",
         "termination_log FILE": "write why autolaunch ended to FILE (default in Kubernetes: "

@@ -32,6 +32,8 @@ AUTOLAUNCH_MIN_CONTEXT."""
 _EPILOG = """\
 other commands, each with its own --help:
   autolaunch plan COMMAND...      say whether it fits, and what would change
+  autolaunch size --users N MODEL say which GPUs a model and a load need
+  autolaunch split 'CMD' 'CMD'... divide one GPU among several servers
   autolaunch diagnose LOG         name the cause of a failure in a saved log
   autolaunch doctor [COMMAND...]  check the GPUs, driver and model files
   autolaunch unit COMMAND...      print a systemd unit for the command

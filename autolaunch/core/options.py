@@ -108,6 +108,12 @@ class Options:
     termination_log: str | None = _option(None, os.fsdecode)
     observe: bool = _option(False, _switch)
     ignore: Sequence[str] = _option((), _several(_one_of(CHECKS)))
+    choose_gpus: bool = _option(False, _switch)
+    start_timeout: float | None = _option(None, _seconds)
+    hang_timeout: float | None = _option(None, _seconds)
+    check_answer: bool = _option(False, _switch)
+    no_read_ahead: bool = _option(False, _switch)
+    on_event: str | None = _option(None, os.fsdecode)
 
     def __post_init__(self) -> None:
         for one in fields(self):
