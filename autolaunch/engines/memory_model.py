@@ -202,6 +202,15 @@ class MemoryModel(abc.ABC):
         token_bytes = self.token_bytes(settings)
         return token_bytes and token_bytes * context
 
+    def decode_step_bytes(self, settings: Settings, requests: int, tokens: int) -> float | None:
+        """Returns the least that one GPU reads to add a token to each of these requests."""
+        shape, estimate = self.workload.model.shape, self.estimate(settings)
+        if not (shape and estimate and estimate.weights_bytes):
+            return None
+        groups = costs.cache_groups(self, settings)
+        cache = sum(cost * min(tokens, window or tokens) for cost, window in groups)
+        return estimate.weights_bytes * (1 - shape.expert_share) + requests * cache
+
     def measured_cache_bytes(self, settings: Settings, log: Measurements) -> float | None:
         return settings.pool_bytes or log.pool_bytes
 

@@ -31,6 +31,8 @@ class Forecast:
     typical_requests: float
     measured: Measurements = field(default_factory=Measurements)
     """What the engine is expected to log of its own choices."""
+    cache_tokens_range: tuple[int, int] = (0, 0)
+    """The engine's own figure lies between these nine times in ten."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ def _with_fraction(memory: MemoryModel, plan: Plan, request_tokens: int) -> Fore
 
     # One more token of a long request takes nothing in the layers that have a window.
     added_bytes = (request_bytes(2 << 20) - request_bytes(1 << 20)) / (1 << 20) or token_bytes
+    spread = min(estimate.error_bytes / 2, device.total_bytes) * (settings.pool_bytes is None)
+    low, high = (max(cache_bytes + sign * spread, 0) / added_bytes for sign in (-1, 1))
     return Forecast(
         fits,
         context,
@@ -108,6 +112,7 @@ def _with_fraction(memory: MemoryModel, plan: Plan, request_tokens: int) -> Fore
         overhead,
         cache_bytes / request_bytes(context),
         min(cache_bytes / request_bytes(min(request_tokens, context)), settings.seqs),
+        cache_tokens_range=(int(low), int(high)),
     )
 
 
@@ -129,4 +134,5 @@ def _with_cells(memory: MemoryModel, plan: Plan, request_tokens: int) -> Forecas
         settings.cells / settings.context,
         min(settings.cells / min(request_tokens, settings.context), settings.seqs),
         Measurements(gpu_layers=placed, all_layers=layers),
+        (settings.cells, settings.cells),
     )
