@@ -44,6 +44,12 @@ def supervise(
             ours.append(stack.enter_context(contextlib.closing(log)))
         if options.events:
             ours.append(stack.enter_context(contextlib.closing(EventFile(options.events))))
+        if options.on_event:
+            from autolaunch.integrations.event_hook import EventHook  # slow to import
+
+            env = known.workload.command.outer_env
+            hook = EventHook(options.on_event, env, control, console.say)
+            ours.append(stack.enter_context(contextlib.closing(hook)))
         ours.append(stack.enter_context(contextlib.closing(History(known.state_folder))))
         known.inspect()
         report = Report(known, console, [*ours, *listeners])
