@@ -15,6 +15,8 @@ def clean_environment(monkeypatch, tmp_path, request):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg-state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg-config"))
+    # Simulated cards have the same UUIDs in every test, so no test may see another's claims.
+    monkeypatch.setenv("AUTOLAUNCH_LOCK_DIR", str(tmp_path))
     if not request.node.get_closest_marker("real"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 

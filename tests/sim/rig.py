@@ -68,7 +68,7 @@ class Rig:
         install(self.venv, self.state, engine, self.version if metadata is True else metadata)
 
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(INHERITED_SETTINGS)}
-        self.env["SIM_GPU_STATE"] = str(self.state)
+        self.env["SIM_GPU_STATE"] = self.env["AUTOLAUNCH_LOCK_DIR"] = str(self.state)
         for name, folder in (("PATH", self.venv / "bin"), ("LD_LIBRARY_PATH", library_folder())):
             self.env[name] = os.pathsep.join(filter(None, [str(folder), self.env.get(name)]))
 
