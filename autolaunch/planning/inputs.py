@@ -14,6 +14,7 @@ from autolaunch.core.settings import SETTINGS
 from autolaunch.engines import arguments
 from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.engines.workload import Workload
+from autolaunch.planning import concurrency
 from autolaunch.planning.placement import place
 from autolaunch.planning.rewriting import Repairs, Rewritten, rewrite
 
@@ -25,6 +26,7 @@ START_TO_START_SHARE = 0.05
 class Limits:
     min_context: int | None = None
     min_concurrency: int = 1
+    """The requests that each replica must run at once."""
     pinned: frozenset[str] = frozenset()
     allowed: frozenset[str] = frozenset()
     memory_bytes: int | None = None
@@ -40,7 +42,7 @@ class Limits:
         targets = frozenset(_pinned_target(name, workload) for name in options.pin)
         return cls(
             options.min_context,
-            options.min_concurrency,
+            concurrency.per_replica(options.min_concurrency, workload),
             targets.intersection(SETTINGS),
             frozenset(options.allow),
             options.memory,

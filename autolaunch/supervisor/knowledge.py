@@ -16,6 +16,7 @@ from autolaunch.integrations.service import Service
 from autolaunch.planning.inputs import Inputs
 from autolaunch.planning.rewriting import Repairs
 from autolaunch.state import location, records
+from autolaunch.state.claims import Claims
 from autolaunch.state.schema import Record
 
 
@@ -44,6 +45,10 @@ class Knowledge:
     def state_folder(self) -> Path:
         return location.folder(self.options.state_dir, self._inputs.given.flags.download_dir)
 
+    @functools.cached_property
+    def claims(self) -> Claims:
+        return Claims(self.state_folder, self._inputs.given.endpoint.port)
+
     @property
     def caches(self) -> Path:
         """A fix that gives the engine a fresh compile cache puts it under this folder."""
@@ -52,6 +57,14 @@ class Knowledge:
     def take_repairs(self, repairs: Repairs) -> None:
         if repairs != self._inputs.repairs:
             self._inputs = replace(self._inputs, repairs=repairs)
+
+    def leave_free(self, reserved_bytes: int) -> None:
+        """Adds what another server has planned, and has not yet allocated, to --reserve."""
+        given = self.options.reserve
+        total = (given or 0) + reserved_bytes if reserved_bytes else given
+        if total != self._inputs.limits.reserve_bytes:
+            limits = replace(self._inputs.limits, reserve_bytes=total)
+            self._inputs = replace(self._inputs, limits=limits)
 
     def inspect(self) -> None:
         self._replace(reading.inspected(self._inputs.given, self.options))
