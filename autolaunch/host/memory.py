@@ -7,7 +7,8 @@ from pathlib import Path
 from autolaunch.core.hardware import Device
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
-# The subfolder, limit file, usage file and prefix of the keys in memory.stat, for cgroup v2 and v1.
+OWN_CGROUPS = Path("/proc/self/cgroup")
+# The controller, limit file, usage file and prefix of memory.stat's keys, for cgroup v2 and v1.
 _CGROUP_FILES = (
     ("", "memory.max", "memory.current", ""),
     ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -34,9 +35,8 @@ def total_and_available() -> tuple[int, int]:
     """Returns the total and available bytes, within the strictest cgroup limit that applies."""
     host_total, available = of_whole_host()
     total = host_total
-    for group in _cgroups():
-        for subfolder, limit_file, use_file, prefix in _CGROUP_FILES:
-            folder = group / subfolder
+    for controller, limit_file, use_file, prefix in _CGROUP_FILES:
+        for folder in _cgroups(controller):
             with contextlib.suppress(OSError, ValueError):  # "max" is no limit
                 if (limit := int((folder / limit_file).read_text())) < host_total:
                     total = min(total, limit)
@@ -47,12 +47,14 @@ def total_and_available() -> tuple[int, int]:
     return total, max(min(available, total), 0)
 
 
-def _cgroups() -> set[Path]:
+def _cgroups(controller: str) -> set[Path]:
     """Returns our cgroup and its ancestors. In a container, the root is the container's cgroup."""
-    folders = {CGROUP_ROOT}
+    root = CGROUP_ROOT / controller
+    folders = {root}
     with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            if line.startswith("0::/"):
-                group = Path(line[4:])
-                folders.update(CGROUP_ROOT / folder for folder in (group, *group.parents))
+        for line in OWN_CGROUPS.read_text().splitlines():
+            controllers, _, path = line.partition(":")[2].partition(":/")
+            if controller in controllers.split(","):
+                group = Path(path)
+                folders.update(root / folder for folder in (group, *group.parents))
     return folders

@@ -57,8 +57,8 @@ class Launch:
         self._lock = threading.Lock()
         self._listening = True
         self._backlog = Backlog()
-        self._warn = lambda message: console.say(f"warning: {message}")
-        self._reading = Step("reading the engine's output", self._warn)
+        self.warn = lambda message: console.say(f"warning: {message}")
+        self._reading = Step("reading the engine's output", self.warn)
         self._engine: list[psutil.Process] = []
         self._relay = Relay(console, self._observe)
         argv, env = list(self.command.argv), {"PYTHONUNBUFFERED": "1", **self.command.outer_env}
@@ -160,7 +160,7 @@ class Launch:
 
     def diagnose(self, otherwise: Failure | None = None) -> Failure:
         """Reads on until the cause is complete and the output falls quiet, and names it."""
-        found = Step("diagnosing this failure", self._warn).run(lambda: self._diagnose(otherwise))
+        found = Step("diagnosing this failure", self.warn).run(lambda: self._diagnose(otherwise))
         return found or otherwise or Failure("unknown", tuple(filter(None, [self._ending()])))
 
     def listen_again(self) -> None:

@@ -1,7 +1,9 @@
 """Watches an attempt until the server is ready, fails or hangs."""
 
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from autolaunch.core import blocking
 from autolaunch.core.failure import Failure
@@ -11,12 +13,16 @@ from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.step import Step
 from autolaunch.supervisor.verify import Ready, Verifier, assume_ready
 
+if TYPE_CHECKING:
+    from autolaunch.supervisor.read_ahead import ReadAhead
+
 _POLL_S, _FIRST_POLL_S = 0.25, 0.01
 # After an error that the engine may have caught, a stall this long shows that it did not.
 _SUSPECT_STALL_S = 30
 # A follower rank logs nothing when its start-up ends, so this much quiet counts as ready.
 _FOLLOWER_QUIET_S = 10
-_BEFORE_WEIGHTS_ARE_LOADED = (None, "config", "init", "weights")
+_BEFORE_WEIGHTS = (None, "config", "init")
+_BEFORE_WEIGHTS_ARE_LOADED = (*_BEFORE_WEIGHTS, "weights")
 # A rank that has loaded its weights waits in one of these phases for the slowest node.
 _WAITING_FOR_WEIGHTS = ("weights", "profile", "kv_alloc")
 
@@ -25,7 +31,8 @@ def watch(
     launch: Launch, guards: Guards, on_progress: Callable[[str | None], None]
 ) -> Ready | Failure | None:
     """Returns None if a stop is requested first."""
-    return _Watch(launch, guards, on_progress).run()
+    with contextlib.closing(_Watch(launch, guards, on_progress)) as one:
+        return one.run()
 
 
 class _Watch:
@@ -44,6 +51,11 @@ class _Watch:
         self._final_check: Future[Ready | bool] | None = None
         self._next_check = self._next_sample = 0.0
         self._warned_of_wait = False
+        self._read_ahead = Step("reading the weights ahead", guards.warn).run(self._begin_reading)
+
+    def close(self) -> None:
+        if self._read_ahead:
+            self._read_ahead.stop()
 
     def run(self) -> Ready | Failure | None:
         launch, control = self._launch, self._launch.control
@@ -56,11 +68,23 @@ class _Watch:
             if self._phase != (phase := launch.scanner.launch.phase):
                 self._phase, self._phase_began = phase, now
                 self._next_check = self._next_sample = 0
+                if self._read_ahead and phase not in _BEFORE_WEIGHTS:
+                    self._read_ahead.stop()
             if result := self._verify(now) or self._sample(now):
                 return launch.diagnose(result) if isinstance(result, Failure) else result
             due_s = _POLL_S if self._check or self._verifying.off else self._next_check - now
             control.pause(max(0, min(due_s, self._timeout_s / 5)))
         return None
+
+    def _begin_reading(self) -> "ReadAhead | None":
+        if self._launch.options.no_read_ahead or self._launch.options.observe:
+            return None
+        from autolaunch.supervisor.read_ahead import ReadAhead  # only now that the engine runs
+
+        read_ahead = ReadAhead(self._launch.known.inputs)
+        reading = Step("reading the weights ahead", self._launch.warn)
+        blocking.in_background(lambda: reading.run(read_ahead.start))
+        return read_ahead
 
     def _verify(self, now: float) -> Ready | Failure | None:
         result = self._verifying.run(lambda: self._ask_verifier(now))
@@ -139,7 +163,7 @@ class _Watch:
     def _others_may_be_working(self) -> bool:
         """Returns whether ranks that we cannot watch may be at work in this phase."""
         if self._launch.workload.ranks.several_nodes:
-            return self._phase in (None, "config", "init")
+            return self._phase in _BEFORE_WEIGHTS
         return self._phase == "weights" and self._launch.known.inputs.placement.has_ranks_elsewhere
 
     def _warn_if_waiting_long(self, now: float) -> None:
