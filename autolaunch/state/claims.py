@@ -22,6 +22,7 @@ from autolaunch.state.lock_table import COLUMNS, ROWS, VALUES, LockTable
 # Every user and service sees this folder, also with PrivateTmp= or PrivateDevices=, and so does a
 # container with --ipc=host.
 _HOST_FOLDER = "/dev/shm"
+HEARTBEAT_S = 0.5
 _CHOOSING_WAIT_S, _CHOOSING_TRIES = 5.0, 20
 # These are the columns of a server's row. Each card has two: its key, and the MiB left on it.
 _STAGE, _TICKET, _HEARTBEAT, _PORT, _PID, _PID_NAMESPACE = range(6)
@@ -62,6 +63,10 @@ class Claims:
         self.warn: Callable[[str], None] = lambda message: None
         self.cards: tuple[Gpu, ...] = ()
         """The cards that this server has claimed."""
+        self.stage, self.ticket = Stage.SETTLED, 0
+        self.turn_cards: tuple[Gpu, ...] = ()
+        """The cards that it has last queued for."""
+        self._turn_ended = threading.Event()
         self._state_folder, self._port = state_folder, port
         self._server: int | None = None
         self._columns: dict[int, int] = {}
@@ -113,8 +118,24 @@ class Claims:
             self.claim(picked)
         return picked
 
-    def enter(self, stage: Stage, ticket: int | None = None) -> None:
-        self._set({_STAGE: stage} if ticket is None else {_TICKET: ticket, _STAGE: stage})
+    def queue_for(self, cards: Sequence[Gpu]) -> None:
+        """Claims the cards, and takes a place behind every server that waits or starts."""
+        self.enter(Stage.SETTLED)
+        self.claim(cards)
+        tickets = (other.ticket for other in self.others() if other.stage != Stage.SETTLED)
+        self.ticket, self.turn_cards = min(max(tickets, default=0) + 1, VALUES - 1), self.cards
+        self._set({_TICKET: self.ticket})
+        self.enter(Stage.WAITING)
+
+    def enter(self, stage: Stage) -> None:
+        """A server that is not settled has a heartbeat, by which others tell if it is frozen."""
+        before, self.stage = self.stage, stage
+        self._set({_STAGE: stage})
+        if stage == Stage.SETTLED:
+            self._turn_ended.set()
+        elif before == Stage.SETTLED:
+            self._turn_ended = threading.Event()
+            blocking.in_background(functools.partial(self._beat, self._turn_ended))
 
     def reserve(self, leaves_bytes: Callable[[Gpu], float | None]) -> None:
         """Tells what will be free on each claimed card once this server has its memory."""
@@ -122,9 +143,6 @@ class Claims:
             if column := self._columns.get(_key(card)):
                 left = leaves_bytes(card)
                 self._set({column + 1: None if left is None else max(0, int(left // MIB))})
-
-    def beat(self, count: int) -> None:
-        self._set({_HEARTBEAT: count})
 
     @property
     def server(self) -> int:
@@ -140,10 +158,15 @@ class Claims:
             return self._server
 
     def close(self) -> None:
+        self._turn_ended.set()
         with self._lock:
             for table in self._tables or ():
                 table.close()
             self._tables, self.cards = [], ()
+
+    def _beat(self, until: threading.Event) -> None:
+        while not until.wait(HEARTBEAT_S):
+            self._set({_HEARTBEAT: int(time.monotonic() / HEARTBEAT_S)})
 
     def _row_is_shared(self) -> bool:
         rows: set[int] = set()

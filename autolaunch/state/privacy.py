@@ -9,7 +9,7 @@ from pathlib import Path
 FILE_MODE = 0o600
 FOLDER_MODE = 0o700
 _HISTORY = ("history.jsonl", "history.jsonl.1")
-_SUBFOLDERS = ("settings", "running")
+_SUBFOLDERS = ("settings", "running", "logs")
 
 
 def make_folders(*folders: Path) -> None:
@@ -27,7 +27,7 @@ def tighten(folder: Path) -> None:
     """Removes other users' access, except to a folder that also holds the user's own files."""
     paths = list(_contents(folder))
     with contextlib.suppress(OSError):
-        if set(os.listdir(folder)) <= {*_HISTORY, *_SUBFOLDERS}:
+        if set(os.listdir(folder)) <= {*_HISTORY, *_SUBFOLDERS, "caches"}:
             paths.append(folder)
     for path in paths:
         with contextlib.suppress(OSError):  # some network file systems have no modes

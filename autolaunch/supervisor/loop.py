@@ -6,7 +6,7 @@ from autolaunch.core.causes import Exit
 from autolaunch.core.failure import Failure
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.process.control import Control
-from autolaunch.supervisor import resources, serving, startup, unwatched
+from autolaunch.supervisor import resources, serving, startup, turns, unwatched
 from autolaunch.supervisor.decider import Decider
 from autolaunch.supervisor.guards import Guards
 from autolaunch.supervisor.knowledge import Knowledge
@@ -21,12 +21,15 @@ class Supervisor:
         self._decider = Decider(known, report, control)
         self._guards = Guards(known, report.warn)
         self._has_served_once = False
+        known.claims.warn = report.warn
 
     def run(self) -> int:
         """Returns the exit code."""
-        with contextlib.closing(self._guards):
+        with contextlib.closing(self._guards), contextlib.closing(self._known.claims):
             while not self._is_finished:
                 decision = self._decider.decide()
+                if isinstance(decision, Plan):
+                    turns.begin(self._known, decision, self._control, self._report)
                 if self._is_finished:
                     break
                 if isinstance(decision, Refusal):
@@ -49,6 +52,7 @@ class Supervisor:
         with Launch(self._known, plan, report.console, self._control) as launch:
             failure = unwatched.after_an_error(launch, report, lambda: self._serve(launch))
             if failure:
+                turns.queue_again(self._known, report)
                 failure = self._guards.hardware() or failure
                 launch.record(failure=failure)
                 decider.note_failure(launch.settle(launch.attempt.context))
@@ -74,6 +78,8 @@ class Supervisor:
             self._report.taking_back(attempt)
             return None
         self._decider.accept(attempt)
+        if not self._known.options.once:  # which keeps its turn until its memory is free again
+            turns.end(self._known, self._report)
         self._report.serving(launch, ready, [*self._decider.evidence, attempt])
         self._has_served_once = self._known.options.once
         return (

@@ -14,7 +14,7 @@ from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.rewriting import Repairs
 from autolaunch.process.control import Control
-from autolaunch.supervisor import preflight, serving, startup, unwatched
+from autolaunch.supervisor import preflight, serving, startup, turns, unwatched
 from autolaunch.supervisor.guards import Guards
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
@@ -41,8 +41,11 @@ class Observer:
         known.take_repairs(Repairs(migrates=False))
         limits, memory = known.inputs.limits, known.inputs.memory
         plan = report.survive("planning", lambda: Problem.of(limits, memory).as_given(), Plan())
+        known.claims.warn = report.warn
+        turns.begin(known, plan, control, report)
         report.launching(1, plan)
         with (
+            contextlib.closing(known.claims),
             contextlib.closing(self._guards),
             Launch(known, plan, report.console, control) as launch,
         ):
@@ -82,6 +85,7 @@ class Observer:
         attempt = launch.settle(ready.context)
         if failure := planner.below_minimum(self._known.inputs, [attempt]):
             report.observed("stop", f"stopped the engine: {failure.lines[0]}", failure.cause)
+        turns.end(self._known, report)
         report.serving(launch, ready, [launch.record(answered=True, verified=True)])
         self._has_served_once = self._known.options.once
         return None if self._has_served_once else serving.watch(launch, ready, self._guards, report)

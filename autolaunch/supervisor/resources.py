@@ -15,7 +15,7 @@ from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import DRIFT_BYTES, Attempt
 from autolaunch.planning.inputs import Inputs
 from autolaunch.process.control import Control
-from autolaunch.supervisor import preflight
+from autolaunch.supervisor import preflight, turns
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import NOT_INSTALLED, Launch
 from autolaunch.supervisor.report import Report
@@ -44,7 +44,27 @@ def prepare(known: Knowledge, control: Control, report: Report, is_first: bool) 
 def wait_for_other_processes(
     known: Knowledge, plan: Callable[[Inputs], Plan | Refusal], control: Control, report: Report
 ) -> Plan | Refusal:
-    """Waits while the memory that they hold costs us something, and they are releasing it."""
+    """Plans once it is this server's turn on its cards, and their memory has stopped changing."""
+
+    def take_turn() -> int:
+        turns.take(known, known.inputs.placement.cards, control, report)
+        return turns.reserved_bytes(known)
+
+    if (reserved := report.survive("taking turns", take_turn, 0)) and not control.stopping:
+        known.leave_free(reserved)
+        decision = plan(known.inputs)
+        # A reservation is another server's estimate, so it never costs this one its launch.
+        report.warn(turns.reservation_words(reserved, fits=isinstance(decision, Plan)))
+        if isinstance(decision, Plan):
+            return decision
+    known.leave_free(0)
+    return _after_releases(known, plan, control, report)
+
+
+def _after_releases(
+    known: Knowledge, plan: Callable[[Inputs], Plan | Refusal], control: Control, report: Report
+) -> Plan | Refusal:
+    """Waits while the memory that other processes hold costs us something, and is going."""
     inputs, cards, device = (
         known.inputs,
         known.inputs.placement.cards,
@@ -110,6 +130,8 @@ def _wait_for_release(
 ) -> None:
     """This goes by bytes, because the driver's pids are the host's, also in a container."""
     least, changed = math.inf, control.now()
+    # Another server on the card may well have started since, and holds what seems to be missing.
+    is_shared = bool(known.claims.taken(before))
 
     def missing_bytes() -> int:
         known.read_machine()
@@ -121,9 +143,9 @@ def _wait_for_release(
         if (missing := missing_bytes()) < least - DRIFT_BYTES:
             least, changed = missing, control.now()
         # What has not come back by now belongs to another process that has started meanwhile.
-        patience_s = _RELEASE_STALL_S / (5 if control.stopping else 1)
+        patience_s = _RELEASE_STALL_S / (5 if control.stopping or is_shared else 1)
         return missing <= DRIFT_BYTES or control.hurried or control.now() - changed > patience_s
 
     control.wait_until(has_settled, _RELEASE_WAIT_S)
-    if (missing := missing_bytes()) > DRIFT_BYTES and not control.stopping:
+    if (missing := missing_bytes()) > DRIFT_BYTES and not (control.stopping or is_shared):
         report.warn(f"{size(missing)} less GPU memory is free than before this attempt")

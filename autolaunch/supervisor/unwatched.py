@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from autolaunch.core import events, own_errors
 from autolaunch.core.failure import Failure
+from autolaunch.supervisor import turns
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.report import Report
 
@@ -20,6 +21,7 @@ def after_an_error(
         if launch.options.once:  # nobody is waiting for a server, only for the verdict
             raise
         report.warn(f"the engine runs on unwatched, after {own_errors.describe(error)}")
+    turns.end(launch.known, report)
     report.unwatched(launch)
     while not (launch.tree.ended or launch.control.stopping):
         report.tell(events.Tick())

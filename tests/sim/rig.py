@@ -40,8 +40,10 @@ class Rig:
         release_s=0.0,
         foreign_pids=False,
         driver=("580.82.07", 13000),
+        beside=None,
         **scenario,
     ):
+        """With `beside`, this is another engine and model on the GPUs of that rig."""
         self.engine = engine
         self.version = version or DEFAULT_VERSIONS[engine]
         self.args = list(args)
@@ -51,13 +53,17 @@ class Rig:
         self.venv, self.model, self.state = root / "venv", root / "model", root / "state"
         self.python = self.venv / "bin/python"
 
-        for name in ("ledger", "launches"):
-            (self.state / name).mkdir(parents=True)
-        cards = [CARDS.get(card, card) for card in gpus]
-        (self.state / "devices").write_text(device_table(cards))
-        (self.state / "driver").write_text(
-            f"{driver[0]} {driver[1]} {int(foreign_pids)} {release_s}\n"
-        )
+        (self.state / "launches").mkdir(parents=True)
+        if beside:
+            for name in ("ledger", "devices", "driver"):
+                (self.state / name).symlink_to(beside.state / name)
+        else:
+            (self.state / "ledger").mkdir()
+            cards = [CARDS.get(card, card) for card in gpus]
+            (self.state / "devices").write_text(device_table(cards))
+            (self.state / "driver").write_text(
+                f"{driver[0]} {driver[1]} {int(foreign_pids)} {release_s}\n"
+            )
         self._ledger = Ledger(self.state)
         self._health = {}
         self.uuids = [device.uuid for device in self._ledger.devices]
@@ -68,7 +74,7 @@ class Rig:
         install(self.venv, self.state, engine, self.version if metadata is True else metadata)
 
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(INHERITED_SETTINGS)}
-        self.env["SIM_GPU_STATE"] = self.env["AUTOLAUNCH_LOCK_DIR"] = str(self.state)
+        self.env["SIM_GPU_STATE"] = self.env["AUTOLAUNCH_LOCK_DIR"] = str((beside or self).state)
         for name, folder in (("PATH", self.venv / "bin"), ("LD_LIBRARY_PATH", library_folder())):
             self.env[name] = os.pathsep.join(filter(None, [str(folder), self.env.get(name)]))
 

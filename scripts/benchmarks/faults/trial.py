@@ -62,6 +62,7 @@ class Trial(contextlib.ExitStack):
         self.state = self._disk()
         env = {k: v for k, v in rig.env.items() if not k.startswith(("AUTOLAUNCH_", "NOTIFY_"))}
         env |= {_MARK: self.token, "HF_HUB_OFFLINE": "1", "XDG_CONFIG_HOME": str(self.folder)}
+        env["AUTOLAUNCH_LOCK_DIR"] = str(rig.state)
         argv = ["--stop-timeout", "0.2", "--state-dir", self.state, *rig.command()]
         self.run = Run(self.folder / "run", argv, env, self.program, **self._streams())
         self._bystand()

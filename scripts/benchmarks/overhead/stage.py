@@ -66,7 +66,7 @@ class Stage(contextlib.ExitStack):
         inherited = ("AUTOLAUNCH_", "NOTIFY_SOCKET", "STATE_DIRECTORY", "PYTHONPATH")
         rig.env = {k: v for k, v in rig.env.items() if not k.startswith(inherited)}
         rig.env |= {"HF_HUB_OFFLINE": "1", "XDG_CONFIG_HOME": str(rig.state)}
-        rig.env["XDG_STATE_HOME"] = str(rig.state)
+        rig.env["XDG_STATE_HOME"] = rig.env["AUTOLAUNCH_LOCK_DIR"] = str(rig.state)
         return rig
 
     def script(self, lines, **changes):

@@ -105,7 +105,9 @@ class Worker(Rank):
             return settings.kv_bytes
         if not since(0, 9):
             return int(self.requested - (self.gpu.total - self.gpu.free()) - self.transient)
-        available = int(self.requested - self.gpu.held - self.transient - self._estimate_graphs())
+        available = int(
+            self.requested - self._consumed() - self.transient - self._estimate_graphs()
+        )
         self._info(f"Available KV cache memory: {gib(available)} GiB", "gpu_worker.py")
         return available
 
@@ -160,6 +162,21 @@ class Worker(Rank):
     def forward(self, tokens):
         """The health check's dummy pass, which needs only what the profile saw."""
         self.gpu.peak(self.costs.activation(tokens), "oom_serving")
+
+    def _consumed(self):
+        """vLLM goes by the card's free memory, so it pays for what others take (issue 55827)."""
+        free = self.gpu.free()
+        if free > self.free_at_start:
+            raise EngineError(
+                "AssertionError: Error in memory profiling. Initial free memory "
+                f"{gib(self.free_at_start)} GiB, current free memory {gib(free)} GiB. This happens "
+                "when other processes sharing the same container release GPU memory while vLLM is "
+                "profiling during initialization. To fix this, ensure consistent GPU memory "
+                "allocation or isolate vLLM in its own container.",
+                "free_memory_short",
+                [f"{WORKER} determine_available_memory assert init_free_memory >= free, ("],
+            )
+        return self.free_at_start - free
 
     def _profile(self):
         settings, costs = self.settings, self.costs
