@@ -26,6 +26,8 @@ class Edit:
     cost: Cost = Cost.NONE
     old: Any = None
     """The value before the edit. To remove a switch and not the word after it, this is True."""
+    permitted_by: str = ""
+    """The option of autolaunch that asks for this edit, if it is not made without one."""
 
     @classmethod
     def set(cls, target: str, value: Any, reason: str = "", cost: Cost = Cost.NONE) -> "Edit":

@@ -29,6 +29,15 @@ class Gpu:
     instance: tuple[int, int] | None = None
     """The ids of a MIG slice's GPU instance and compute instance."""
 
+    @property
+    def identity(self) -> str:
+        return self.uuid or str(self.index)
+
+    @property
+    def kind(self) -> str:
+        """Evidence from one GPU holds for another of the same kind."""
+        return f"{self.name}, {self.total_bytes >> 28 << 8} MiB"
+
 
 @dataclass(frozen=True)
 class Device:

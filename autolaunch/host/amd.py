@@ -14,6 +14,7 @@ _PCI = "sys/bus/pci/devices"
 _VRAM_USED = "mem_info_vram_used"
 _FRAME_BUFFER_HEAPS = (1, 2)
 _MI300A = 0x74A0
+_XGMI_LINK = 11  # CRAT_IOLINK_TYPE_XGMI in the kernel's kfd_crat.h
 _INTEGRATED = re.compile(r"gfx(?:90[29c]|103[356]|1103|115\d)")
 
 
@@ -21,9 +22,24 @@ def cards() -> list[Gpu]:
     """Returns the GPUs that this process may open. ROCm orders them by the driver's node number."""
     if not _may_open("dev/kfd"):
         return []
-    nodes = sorted(_numbered(ROOT / _KFD / "topology/nodes"), key=lambda node: int(node.name))
-    found = filter(None, map(_read, nodes))
+    found = filter(None, map(_read, _nodes()))
     return [replace(card, index=index) for index, card in enumerate(found)]
+
+
+def directly_linked() -> set[tuple[int, int]]:
+    """Returns the pairs of GPUs, by their indices in `cards`, that XGMI connects."""
+    nodes = [node for node in _nodes() if _read(node)]
+    indices = {int(node.name): index for index, node in enumerate(nodes)}
+    return {
+        (index, indices[link["node_to"]])
+        for index, node in enumerate(nodes)
+        for link in (_properties(one / "properties") for one in _numbered(node / "io_links"))
+        if link.get("type") == _XGMI_LINK and link.get("node_to") in indices
+    }
+
+
+def numa_node(bus_id: str) -> str:
+    return _text(ROOT / _PCI / bus_id / "numa_node")
 
 
 def has_driver() -> bool:
@@ -48,6 +64,10 @@ def uncorrected_errors(bus_id: str) -> dict[str, int]:
             block = file.name.removesuffix("_err_count").removeprefix("aca_")
             counts[block] = max(count, counts.get(block, 0))
     return counts
+
+
+def _nodes() -> list[Path]:
+    return sorted(_numbered(ROOT / _KFD / "topology/nodes"), key=lambda node: int(node.name))
 
 
 def _read(node: Path) -> Gpu | None:

@@ -14,6 +14,7 @@ from autolaunch.core.hardware import Gpu
 from autolaunch.host import amd, memory
 
 TIMEOUT_S = 20
+SELECTORS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 _INDEX = re.compile(r"\+?[0-9]{1,9}")
 _OLD_MIG_NAME = re.compile(r"MIG-(GPU-[^/]+)/([0-9]{1,9})/([0-9]{1,9})")
@@ -61,6 +62,47 @@ def visible(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
         return []
     # A process that is given MIG slices sees only the first one, and no whole card.
     return [gpu.slices[0] for gpu in chosen if gpu.slices][:1] or chosen
+
+
+def offered(gpus: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
+    """Returns the devices that this environment permits, with every MIG slice as one of them."""
+    if not any(gpu.slices for gpu in gpus):
+        return visible(gpus, env)
+    wanted = env.get("CUDA_VISIBLE_DEVICES")
+    chosen = gpus if wanted is None else select(_cuda_order(gpus, env), wanted.split(","))
+    return list(dict.fromkeys(device for gpu in chosen for device in gpu.slices or (gpu,)))
+
+
+def selecting(
+    gpus: Sequence[Gpu], env: Mapping[str, str], chosen: Sequence[Gpu]
+) -> dict[str, str | None]:
+    """Returns the changes to this environment after which an engine sees just these devices.
+
+    Numbers come before UUIDs, which older releases of vLLM cannot read.
+    """
+
+    def numbers(among: Sequence[Gpu]) -> str:
+        order = [gpu.identity for gpu in among]
+        return ",".join(str(order.index(name)) for name in wanted if name in order)
+
+    wanted, uuids = [gpu.identity for gpu in chosen], ",".join(gpu.uuid for gpu in chosen)
+    (rocr, hip, cuda), ways = SELECTORS, list[dict[str, str | None]]()
+    if chosen[0].vendor == "amd":
+        # vLLM rejects HIP's list and CUDA's if they differ. Both count within ROCr's.
+        upper = [hip, *[cuda] * (cuda in env)]
+        shown = _visible_to_hip(gpus, {rocr: env[rocr]} if rocr in env else {})
+        unset = dict.fromkeys(name for name in (hip, cuda) if name in env)
+        ways += [dict.fromkeys(upper, numbers(shown))]
+        ways += [{rocr: names, **unset} for names in (numbers(gpus), uuids)]
+    else:
+        by_bus = {cuda: numbers(gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        ways += [{cuda: numbers(_cuda_order(gpus, env))}, {**by_bus}, {cuda: uuids}]
+    right = []
+    for way in ways:
+        after = {name: value for name, value in {**env, **way}.items() if value is not None}
+        if [gpu.identity for gpu in visible(gpus, after)] == wanted:
+            right.append((uncertain(gpus, after) is not None, way))
+    return min(right, key=lambda pair: pair[0], default=(True, ways[-1]))[1]
 
 
 def select(gpus: Sequence[Gpu], names: Sequence[str]) -> list[Gpu]:

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import pynvml
@@ -66,6 +66,8 @@ class Finding:
     cause: str = "unknown"
     """If this problem makes an attempt fail, this key of failure.CAUSES is the cause."""
     check: str = ""
+    gpu: int | None = field(default=None, compare=False)
+    """The index of the card, if the problem is one card's."""
 
 
 def xid(card: Gpu, number: int) -> Finding | None:
@@ -108,7 +110,7 @@ class Reader:
                 pynvml.nvmlInit()
                 self._nvml_open, self._events = True, optional("nvmlEventSetCreate")
         # The counters are read first, so that the event behind a new count is already queued.
-        state = [finding for card in self._cards for finding in self._state(card)]
+        state = [replace(one, gpu=card.index) for card in self._cards for one in self._state(card)]
         found, now = [], time.monotonic()
         for event in self._xids():
             if event not in self._reported_at or now - self._reported_at[event] > _REPEAT_S:
@@ -153,7 +155,7 @@ class Reader:
             if card is None or (found := xid(card, event.eventData)) is None:
                 continue
             if not self._is_of_another_instance(card, event):
-                yield found
+                yield replace(found, gpu=card.index)
             elif found.level == "fault":
                 message = f"{found.message}, in another MIG instance"
                 yield replace(found, level="warning", message=message, fix=_RESET_LATER)

@@ -39,6 +39,11 @@ def announcements(edits: Sequence[Edit]) -> Iterator[str]:
         yield f"{text(group)}, {_reason(group[0])}"
 
 
+def taken_back(before: Sequence[Edit], now: Sequence[Edit]) -> list[Edit]:
+    """A move to other GPUs is announced with its own reason."""
+    return [edit for edit in before if edit not in now and not edit.permitted_by]
+
+
 def data(edit: Edit) -> dict[str, Any]:
     """Returns an entry of `changes`. A flag that is removed goes to None."""
     old, new = (edit.target, edit.new) if edit.action == "rename" else (None, _value(edit))
@@ -68,6 +73,8 @@ def left_to_the_user(inputs: Inputs, failure: Failure) -> Iterator[str]:
 
 
 def _reason(edit: Edit) -> str:
+    if edit.permitted_by:
+        return f"{edit.reason} ({edit.permitted_by})"
     forbids = f"--pin {edit.target.split()[0].lstrip('-')} forbids it"
     return f"{edit.reason.rstrip('.')} ({_COSTS[edit.cost]}; {forbids})"
 

@@ -10,7 +10,7 @@ from autolaunch.core.measurements import Measurements
 from autolaunch.core.settings import AUTO, Changes, Settings
 from autolaunch.core.units import MIB
 from autolaunch.engines.memory_model import MemoryModel
-from autolaunch.planning.rewriting import Repairs
+from autolaunch.planning.rewriting import Choice, Repairs
 
 DRIFT_BYTES = 256 * MIB
 """Two readings of free GPU memory that differ by less than this count as the same."""
@@ -73,6 +73,23 @@ def same_free_memory(then: Device | None, now: Device | None) -> bool:
     # What a host has available is never twice the same.
     drift = 0.1 * now.total_bytes if now.is_host_memory else DRIFT_BYTES
     return abs(now.free_bytes - then.free_bytes) <= drift
+
+
+def on_placement(
+    evidence: Sequence[Attempt], choice: Choice | None, device: Device | None
+) -> list[Attempt]:
+    """Returns the attempts that hold for the chosen GPUs, as if they had been made there."""
+    if choice is None:
+        return [one for one in evidence if one.repairs.choice is None]
+    found = []
+    for one in evidence:
+        then, is_faulty = one.repairs.choice, one.cause == "hardware"
+        if not (then and choice.is_like(then)) or (is_faulty and not one.verified):
+            continue
+        if choice.is_same(then) or same_free_memory(one.device, device):
+            repairs = replace(one.repairs, choice=choice)
+            found.append(replace(one, repairs=repairs, failure=None if is_faulty else one.failure))
+    return found
 
 
 def replay(memory: MemoryModel, attempt: Attempt) -> Tried:

@@ -1,7 +1,8 @@
-"""Rewrites the user's command before the memory solver sees it: first migrations, then fixes."""
+"""Rewrites the user's command before the memory solver sees it: migrations, GPUs, fixes."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from autolaunch.core import versions
 from autolaunch.core.edit import Edit
@@ -14,6 +15,32 @@ from autolaunch.planning import migration
 from autolaunch.profiles import Profile
 
 
+class Choice(NamedTuple):
+    """The GPUs that --choose-gpus has taken, and what it writes into the command for them."""
+
+    cards: tuple[str, ...]
+    kinds: tuple[str, ...]
+    sizes: tuple[tuple[str, int], ...] = ()
+    """The parallel sizes, by their keys in the profile."""
+    variables: tuple[tuple[str, str | None], ...] = ()
+    """These select the GPUs. One without a value is unset."""
+    reason: str = ""
+
+    def is_like(self, other: "Choice | None") -> bool:
+        """Returns whether both divide the model alike, among the same kinds of GPU."""
+        ours = (sorted(self.kinds), self.sizes)
+        return other is not None and ours == (sorted(other.kinds), other.sizes)
+
+    def is_same(self, other: "Choice") -> bool:
+        return self.is_like(other) and sorted(self.cards) == sorted(other.cards)
+
+    def edits(self) -> list[Edit]:
+        return [
+            Edit("set" if new else "remove", target, new, self.reason, permitted_by="--choose-gpus")
+            for target, new in (*self.variables, *self.sizes)
+        ]
+
+
 @dataclass(frozen=True)
 class Repairs:
     """What is done to the command, apart from its memory settings."""
@@ -23,6 +50,7 @@ class Repairs:
     fixes: tuple[Fix, ...] = ()
     migrates: bool = True
     """What the engine's version is certain to reject is rewritten without waiting for an error."""
+    choice: Choice | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +91,8 @@ def rewrite(given: Workload, repairs: Repairs, pinned: Collection[str]) -> Rewri
     for lines in repairs.rejections:
         found = migration.after_error(done.workload, Failure("bad_arguments", lines))
         done = done.edited(found.edits, pinned)
+    if repairs.choice:
+        done = done.edited(repairs.choice.edits(), ())
     for fix in repairs.fixes:
         done = done.edited(fix.edits(done.workload.given), pinned)
     return done

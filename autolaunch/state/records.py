@@ -19,7 +19,9 @@ def command_id(argv: Sequence[str]) -> str:
 
 
 def path_of(folder: Path, argv: Sequence[str], setup: Mapping[str, Any]) -> Path:
-    return folder / "settings" / f"{command_id(argv)}-{schema.digest(setup)}.json"
+    """Under --choose-gpus, one file holds the attempts on every placement."""
+    named = {**setup, "devices": None} if "chosen_among" in setup else setup
+    return folder / "settings" / f"{command_id(argv)}-{schema.digest(named)}.json"
 
 
 def paths(folder: Path) -> list[Path]:

@@ -15,7 +15,7 @@ from autolaunch.core.hardware import Device
 from autolaunch.core.measurements import Measurements
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.inputs import Limits
-from autolaunch.planning.rewriting import Repairs
+from autolaunch.planning.rewriting import Choice, Repairs
 
 _CHANGES: dict[str, type] = {
     **dict.fromkeys(("context", "pool_bytes", "batch_tokens", "seqs", "graph_size"), int),
@@ -104,7 +104,9 @@ def _attempt_to_json(attempt: Attempt) -> dict[str, Any]:
         "limit_bytes",
     )
     failure_keys = ("cause", "lines", "phase", "lever")
+    choice = attempt.repairs.choice
     return {
+        **({"placement": _choice_to_json(choice)} if choice else {}),
         "changes": attempt.changes,
         "measured": attempt.measured.as_dict(),
         "device": attempt.device and {key: getattr(attempt.device, key) for key in device_keys},
@@ -146,8 +148,19 @@ def _attempt_from_json(data: Mapping[str, Any]) -> Attempt:
             tuple(_texts(lines) for lines in data.get("rejections", ())),
             tuple(_fix_from_json(fix) for fix in data.get("fixes", ())),
             bool(data.get("migrates", True)),
+            _choice_from_json(data["placement"]) if data.get("placement") else None,
         ),
     )
+
+
+def _choice_to_json(choice: Choice) -> dict[str, Any]:
+    """The variables are left out, since each start writes them for the machine as it is then."""
+    return {"cards": choice.cards, "kinds": choice.kinds, "sizes": dict(choice.sizes)}
+
+
+def _choice_from_json(data: Mapping[str, Any]) -> Choice:
+    sizes = ((key, _typed(int, data["sizes"][key])) for key in ("tp", "pp") if key in data["sizes"])
+    return Choice(_texts(data["cards"]), _texts(data["kinds"]), tuple(sizes))
 
 
 def _fix_to_json(fix: Fix) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import collections
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from autolaunch.core import events
 from autolaunch.core.causes import Exit
@@ -20,8 +21,13 @@ from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.remembering import Remembered
 from autolaunch.supervisor.report import Report
 
+if TYPE_CHECKING:
+    from autolaunch.supervisor.chooser import Chooser
+
 _HOUR_S = 3600
 _EVIDENCE_KEPT = 24
+# A server that was stopped just before this start may still be giving its memory back.
+_LEAST_WAIT_FOR_IDLE_S = 3
 
 
 class Decider:
@@ -31,6 +37,7 @@ class Decider:
         self._restarts: collections.deque[float] = collections.deque()
         self._last: Attempt | None = None
         self._last_plan = Plan()
+        self._chooser: Chooser | None = None
         self.evidence: list[Attempt] = []
         self.attempts = 0
         """The number of attempts since the start, or since a server was last verified."""
@@ -38,8 +45,9 @@ class Decider:
     def decide(self) -> Plan | Refusal:
         known, control, report = self._known, self._control, self._report
         failure = self._last.failure if self._last else None
-        if failure and failure.cause == "hardware":
-            return Refusal.after(failure)
+        if failure and failure.cause == "hardware" and not self._move():
+            spare = "no other GPUs are idle and healthy" if self._chooser else None
+            return Refusal.after(failure, spare)
         if self._last and (refusal := self._pace_restart(self._last) or self._follow_config_file()):
             return refusal
         if refusal := self._read_and_check(failure):
@@ -74,10 +82,14 @@ class Decider:
 
     def can_improve_on(self, attempt: Attempt) -> bool:
         inputs, evidence = self._known.inputs, [*self.evidence, attempt]
-        has_spare = self.attempts + 2 <= self._known.options.max_attempts
-        return has_spare and self._report.survive(
-            "planning", lambda: planner.can_improve(inputs, evidence), False
-        )
+        has_spare, chooser = self.attempts + 2 <= self._known.options.max_attempts, self._chooser
+
+        def can_improve() -> bool:
+            return planner.can_improve(inputs, evidence) or bool(
+                chooser and chooser.can_improve(evidence)
+            )
+
+        return has_spare and self._report.survive("planning", can_improve, False)
 
     def accept(self, attempt: Attempt) -> None:
         """Remembers an attempt that goes on to serve."""
@@ -138,11 +150,47 @@ class Decider:
             lambda: preflight.write_out_recipe(known, self._remembered, failure, report.warn),
             None,
         )
+        if is_first and known.options.choose_gpus:
+            if refusal := report.survive("choosing GPUs", self._choose_first, None):
+                return refusal
+        elif not (failure and failure.cause == "hardware"):
+            self._move()
         if is_first:
             report.not_understood()
         return report.survive(
             "checking", lambda: resources.prepare(known, self._control, report, is_first), None
         )
+
+    def _choose_first(self) -> Refusal | None:
+        from autolaunch.supervisor.chooser import Chooser
+
+        control, wait_s = self._control, self._known.options.wait_for_gpu
+        chooser = self._chooser = Chooser(self._known, self._remembered, self._report.warn)
+        began, is_told = control.now(), False
+        while True:
+            waited_s = control.now() - began
+            may_wait = waited_s < wait_s
+            refusal = chooser.place_first(may_claim=True, may_wait=may_wait)
+            is_over = waited_s >= max(wait_s, _LEAST_WAIT_FOR_IDLE_S) or control.stopping
+            if is_over or not (refusal and chooser.is_crowded):
+                return refusal
+            if may_wait and not is_told:
+                self._report.say(f"waiting up to {wait_s:g} s, since {refusal.reason}")
+                is_told = True
+            self._report.tell(events.Waiting("for idle GPUs"))
+            control.pause(1)
+
+    def _move(self) -> bool:
+        """Goes to other GPUs if they are better. Returns whether there are any to go on with."""
+        chooser, evidence = self._chooser, self.evidence
+        if not (chooser and evidence):
+            return False
+        is_last = self._known.options.max_attempts - self.attempts == 1
+        kept = self._report.survive(
+            "choosing GPUs", lambda: chooser.place_next(evidence, is_last), None
+        )
+        self.evidence = evidence if kept is None else kept
+        return kept is not None
 
     def _plan(self, inputs: Inputs) -> Plan | Refusal:
         if self._last is None:

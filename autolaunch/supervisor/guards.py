@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from autolaunch.core.failure import Failure
 from autolaunch.host.monitor import Monitor
+from autolaunch.planning.rewriting import Choice
 from autolaunch.supervisor.host_memory import HostMemory
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
@@ -19,6 +20,8 @@ class Guards:
         self._known, self.warn = known, warn
         self.ignored = known.options.ignored
         self._monitor: Monitor | None = None
+        self._choice: Choice | None = None
+        """The monitor watches these GPUs, if they were chosen."""
         self._host_memory: HostMemory | None = None
         self._hardware_step = Step("watching the hardware", warn)
         self._memory_step = Step("watching the host's memory", warn)
@@ -45,12 +48,16 @@ class Guards:
         placement = self._known.inputs.placement
         if not placement.cards:
             return None
-        self._monitor = self._monitor or Monitor(placement.cards)
+        choice = self._known.inputs.repairs.choice
+        if self._monitor is None or choice != self._choice:
+            self.close()
+            self._monitor, self._choice = Monitor(placement.cards), choice
         for finding in self._monitor.poll():
             ignored = self.ignored & {"health", finding.check}
             if finding.level != "fault":
                 self.warn(f"{finding.message}. {finding.fix}")
             elif not (ignored or placement.uncertain):
+                self._known.faulty_cards |= {finding.gpu} if finding.gpu is not None else set()
                 return Failure("hardware", (finding.message,), advice=finding.fix)
             elif finding.message not in self._ignored_faults:
                 self._ignored_faults.add(finding.message)

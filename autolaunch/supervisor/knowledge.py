@@ -28,6 +28,8 @@ class Knowledge:
         self.installed_version = installed_version
         """The engine's version, as far as it was known before the first attempt."""
         self.has_launched = False
+        self.faulty_cards: set[int] = set()
+        """The indices of the GPUs that have had a fault in this run. An Xid leaves no trace."""
 
     @property
     def inputs(self) -> Inputs:

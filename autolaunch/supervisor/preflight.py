@@ -1,15 +1,16 @@
 """What is checked and decided before the first attempt. `run` and `plan` share it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from autolaunch.core.failure import Failure
+from autolaunch.core.hardware import Gpu
 from autolaunch.doctor import checks
 from autolaunch.engines import understanding
 from autolaunch.host import ports
 from autolaunch.planning import planner, refusals
 from autolaunch.planning.decision import Plan, Refusal
-from autolaunch.planning.evidence import Attempt
+from autolaunch.planning.evidence import Attempt, on_placement
 from autolaunch.planning.inputs import Inputs
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.remembering import Remembered
@@ -55,7 +56,9 @@ def write_out_recipe(
     was_changed = any(
         attempt.changes or attempt.repairs.fixes or attempt.failure for attempt in attempts
     )
-    changes_at_once = inputs.limits.preflight and (is_limited or was_changed)
+    changes_at_once = known.options.choose_gpus or (
+        inputs.limits.preflight and (is_limited or was_changed)
+    )
     needs_change = failure.family == "memory" or bool(failure.fixes) if failure else changes_at_once
     if not (needs_change and inputs.workload.adapter.runs_a_recipe(inputs.workload)):
         return
@@ -66,10 +69,23 @@ def write_out_recipe(
         warn(f"the engine's own recipe is written out, so that it can be changed: {command.text}")
 
 
+def choose_gpus(
+    known: Knowledge, remembered: Remembered, warn: Warn, absent: Sequence[Gpu] | None = None
+) -> Refusal | None:
+    """Places the command as `run --choose-gpus` would now, and claims nothing."""
+    if not known.options.choose_gpus:
+        return None
+    from autolaunch.supervisor.chooser import Chooser
+
+    return Chooser(known, remembered, warn, absent).place_first(may_claim=False)
+
+
 def first_decision(inputs: Inputs, remembered: Remembered) -> tuple[list[Attempt], Plan | Refusal]:
     """Also returns the remembered evidence that still holds."""
     if remembered.record and inputs.limits.preflight:
-        return planner.resume(inputs, remembered.record.attempts, remembered.has_same_limits)
+        choice, device = inputs.repairs.choice, inputs.placement.device
+        attempts = on_placement(remembered.record.attempts, choice, device)
+        return planner.resume(inputs, attempts, remembered.has_same_limits)
     return [], planner.plan(inputs, ())
 
 

@@ -46,6 +46,8 @@ class Remembered:
         """The record of this command on this very setup."""
         self.last_context: int | None = None
         """What this command served last time, on any setup."""
+        self.elsewhere: Sequence[Attempt] = ()
+        """The evidence of other placements than the present one, which is stored with it."""
 
     @property
     def has_same_limits(self) -> bool:
@@ -64,7 +66,7 @@ class Remembered:
         return self.record
 
     def forget(self) -> None:
-        self.record = None
+        self.record, self.elsewhere = None, ()
         self._known.recall(None)
 
     def is_outdated(self) -> bool:
@@ -74,7 +76,7 @@ class Remembered:
 
     def keep(self, evidence: Sequence[Attempt], verified: Attempt | None = None) -> None:
         with self._costing_a_warning("written"):
-            self._keep(evidence, verified)
+            self._keep([*self.elsewhere, *evidence], verified)
 
     def _keep(self, evidence: Sequence[Attempt], verified: Attempt | None) -> None:
         old = self.record or Record((), {})
@@ -178,14 +180,21 @@ class Remembered:
             "model": schema.digest(
                 [workload.model.revision, workload.model.weights_bytes, workload.model.config]
             ),
-            "devices": cpu
-            or [f"{gpu.name}, {gpu.total_bytes >> 28 << 8} MiB" for gpu in placement.cards],
+            "devices": cpu or [gpu.kind for gpu in placement.cards],
             "driver": next((gpu.driver for gpu in placement.cards), None),
             "configuration": schema.digest(masked),
         }
+        if self._chosen_among:
+            facts["chosen_among"] = self._chosen_among
         if more:
             facts["more_configuration"] = schema.digest(text.mask(more, workload.secrets()))
         return _Setup(facts, holds_secret=masked != configuration)
+
+    @functools.cached_property
+    def _chosen_among(self) -> list[str]:
+        """This is first read before any GPU is chosen, while all the visible ones are known."""
+        cards = self._known.inputs.machine.cards if self._known.options.choose_gpus else ()
+        return sorted({card.kind for card in cards or () if not card.error})
 
     def _stored(self, attempt: Attempt) -> Attempt:
         secrets, repairs = self._known.inputs.given.secrets(), attempt.repairs

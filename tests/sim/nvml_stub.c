@@ -11,6 +11,8 @@
  *   status            what nvmlInit answers
  *   wedged            while it exists, nvmlInit and calls on a device do not return
  *   no_peer_access    while it exists, no two cards have peer-to-peer access
+ *   links             per line: DEV DEV LEVEL, for each pair that is closer than across sockets
+ *                     (one of NVML's topology levels, or 0 for NVLink)
  *
  * A ledger entry's mtime is when its owner was last known alive.
  * simengine/ledger.py applies the same rules for the engine.
@@ -47,6 +49,7 @@ typedef struct { long offset; char watched[MAX_DEVICES]; } EventSet;
 typedef struct { Device *device; u64 type, data; unsigned gpu_instance, compute_instance; } Event;
 enum { RECOVERY_ACTION_FIELD = 230 };
 enum { XID_EVENT = 8, UNCORRECTED = 1, P2P_CHIPSET_NOT_SUPPORTED = 1, ACROSS_SOCKETS = 50 };
+enum { P2P_NVLINK = 2, P2P_NOT_SUPPORTED = 5, NVLINK = 0 };
 
 static Device devices[MAX_DEVICES];
 static int device_count, users, cuda_version, foreign_pids;
@@ -452,17 +455,29 @@ int nvmlEventSetFree(EventSet *set) {
     return OK;
 }
 
+static unsigned level_between(Device *one, Device *other) {
+    unsigned found = ACROSS_SOCKETS, level;
+    FILE *file = open_state("links");
+    if (!file) return found;
+    for (int a, b; fscanf(file, "%d %d %u", &a, &b, &level) == 3;)
+        if ((devices + a == one && devices + b == other) || (devices + b == one && devices + a == other))
+            found = level;
+    fclose(file);
+    return found;
+}
+
 int nvmlDeviceGetP2PStatus(Device *one, Device *other, unsigned kind, unsigned *out) {
     NEED_DEVICE(one);
     NEED_DEVICE(other);
-    (void)kind;
     *out = exists("no_peer_access") ? P2P_CHIPSET_NOT_SUPPORTED : OK;
+    if (kind == P2P_NVLINK && level_between(one, other) != NVLINK) *out = P2P_NOT_SUPPORTED;
     return OK;
 }
 
 int nvmlDeviceGetTopologyCommonAncestor(Device *one, Device *other, unsigned *out) {
     NEED_DEVICE(one);
     NEED_DEVICE(other);
-    *out = ACROSS_SOCKETS;
+    *out = level_between(one, other);
+    if (*out == NVLINK) *out = ACROSS_SOCKETS; /* NVML tells only of the PCIe path here */
     return OK;
 }
