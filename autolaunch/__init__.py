@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from autolaunch.api.diagnose import Diagnosis
     from autolaunch.api.plan import Preview
     from autolaunch.api.serve import Server
+    from autolaunch.api.size import Sizes
     from autolaunch.core.failure import LaunchError
 
     Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-__all__ = ["LaunchError", "diagnose", "plan", "serve"]
+__all__ = ["LaunchError", "diagnose", "plan", "serve", "size"]
 
 
 def diagnose(
@@ -70,6 +71,30 @@ def plan(
         return preview(_words(command), os.environ, chosen, gpu, length, weights_bytes)
 
 
+def size(
+    command: Sequence[str] | str,
+    *,
+    users: int | str,
+    request_tokens: int | str | None = None,
+    gpu: Sequence[str] | str = (),
+    weights: int | str | None = None,
+    profile: Paths | None = None,
+    **options: Any,
+) -> Sizes:
+    """Finds the least set-up on each card for a load. It has the fields of `size --json`."""
+    from autolaunch.api import size as sizes
+    from autolaunch.core.options import from_keywords, read, size_or_0
+
+    load = (
+        read("users", users, sizes.read_users) or read("users", 0, sizes.read_users),
+        read("request_tokens", request_tokens, sizes.read_tokens),
+    )
+    gpus = read("gpu", [gpu] if isinstance(gpu, str) else gpu or (), list)
+    chosen, weights_bytes = from_keywords(options), read("weights", weights, size_or_0)
+    with _using(profile):
+        return sizes.size(_words(command), os.environ, chosen, *load, gpus, weights_bytes)
+
+
 def serve(command: Sequence[str] | str, *, profile: Paths | None = None, **options: Any) -> Server:
     """Starts and repairs the engine, and returns once it is ready, or raises `LaunchError`."""
     from autolaunch.api.serve import Server
@@ -83,6 +108,8 @@ def serve(command: Sequence[str] | str, *, profile: Paths | None = None, **optio
 def _words(command: Sequence[str] | str) -> Sequence[str]:
     from autolaunch.core import shell_words
 
+    if isinstance(command, os.PathLike):  # a model's folder
+        return [os.fspath(command)]
     return shell_words.split(command) if isinstance(command, str) else command
 
 

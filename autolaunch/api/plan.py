@@ -2,20 +2,21 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from autolaunch.api.reading import Reading, read
 from autolaunch.core import text
 from autolaunch.core.causes import Exit
 from autolaunch.core.hardware import Gpu
 from autolaunch.core.options import Options
 from autolaunch.core.units import GIB
 from autolaunch.diagnosis import advice
-from autolaunch.discovery import workload as reading
 from autolaunch.engines import command_text
+from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.engines.workload import Workload
-from autolaunch.host import cards
 from autolaunch.messages import fixes, words
+from autolaunch.planning import concurrency, refusals
 from autolaunch.planning.alternatives import alternatives
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
@@ -42,6 +43,7 @@ class Preview:
     asked: dict[str, Any]
     context: int | None
     kv_tokens: int | None
+    kv_tokens_range: list[int] | None
     kv_bytes_per_token: int | None
     concurrency: dict[str, float] | None
     memory_gib: dict[str, float] | None
@@ -67,9 +69,12 @@ def preview(
     request_tokens: int = REQUEST_TOKENS,
     weights_bytes: int | None = None,
 ) -> Preview:
-    notes: list[str] = []
-    known = _read(reading.read_inputs(argv, env, options), options, gpu, weights_bytes, notes)
-    evidence, decision = _decide(known, gpu is None, notes.append)
+    return preview_of(read(argv, env, options, gpu, weights_bytes), request_tokens)
+
+
+def preview_of(reading: Reading, request_tokens: int = REQUEST_TOKENS) -> Preview:
+    known, notes = reading.known, list(reading.notes)
+    evidence, decision = _decide(known, reading.runs_here, notes.append)
     if isinstance(decision, Plan):
         known.take_repairs(decision.repairs)
     inputs, workload, memory = known.inputs, known.workload, known.inputs.memory
@@ -80,6 +85,9 @@ def preview(
     else:
         plan, refusal, end = decision, None, outcome(inputs, evidence, decision, request_tokens)
     fits, figures = False if refusal else end.fits, end.forecast
+    if fits and (too_few := refusals.too_few_slots(inputs.limits, memory, end.plan.settings)):
+        fits = False
+        notes.insert(0, too_few)
     context = end.context if fits else None
     lacks_memory = fits is False and (refusal is None or refusal.failure.family == "memory")
     is_short = lacks_memory or bool(context and wanted and context < wanted)
@@ -96,13 +104,16 @@ def preview(
         fits=fits,
         engine=workload.profile.name,
         version=workload.version_text,
-        command=command_text.masked(edited.command.argv),
-        command_line=words.command_line(edited),
+        command=reading.given.command(edited),
+        command_line=reading.given.command_line(edited),
         asked=_asked(inputs.given),
         context=context,
         kv_tokens=figures.cache_tokens if figures else None,
+        kv_tokens_range=list(figures.cache_tokens_range) if figures else None,
         kv_bytes_per_token=None if token_bytes is None else round(token_bytes),
-        concurrency=_concurrency(figures, request_tokens) if figures and fits else None,
+        concurrency=_concurrency(memory, end.plan, figures, request_tokens)
+        if figures and fits
+        else None,
         memory_gib=min(rows, key=lambda row: row["headroom"], default=None),
         gpus=gpus,
         changes=words.changes_data(inputs, plan),
@@ -111,6 +122,7 @@ def preview(
             "fits": not inputs.edits
             and ((given and given.fits) if plan.edits else fits and end.plan == plan),
             "kv_tokens": given.cache_tokens if given else None,
+            "kv_tokens_range": list(given.cache_tokens_range) if given else None,
             "kv_gib": round(given.cache_bytes / GIB, 2) if given else None,
         },
         cause=refusal.failure.cause if refusal else None,
@@ -121,33 +133,6 @@ def preview(
         understood=memory.understood,
         not_understood=[text.mask(clause, secrets) for clause in memory.not_understood],
     )
-
-
-def _read(
-    inputs: Inputs, options: Options, gpu: str | None, weights_bytes: int | None, notes: list[str]
-) -> Knowledge:
-    absent_cards = None if gpu is None else cards.lookup(gpu)
-    workload = reading.inspected(inputs.given, options)
-    installed_version, model = workload.version_text, workload.model
-    notes += workload.arguments.notes
-    # Behind a prefix such as `uv run`, `run` does not know the version either.
-    is_absent = absent_cards or not reading.program_exists(workload)
-    if workload.version is None and (newest := workload.profile.data.get("newest")):
-        if is_absent and workload.command.transparent:
-            workload = replace(workload, version_text=newest)
-        notes.append(
-            f"{workload.profile.title} {newest} is assumed; --engine-version names another"
-        )
-    if weights_bytes:
-        unknown = None if model.shape else model.unknown
-        model = replace(model, weights_bytes=weights_bytes, unknown=unknown, files_disagree=None)
-    workload = replace(workload, model=model, cpu_build=workload.cpu_build and gpu is None)
-    if workload.ranks.several_nodes:
-        notes.append("its ranks are on several nodes and must all agree, so it is never changed")
-    known = Knowledge(replace(inputs, given=workload), options, installed_version)
-    known.read_machine(absent_cards)
-    notes += known.inputs.rewritten.warnings
-    return known
 
 
 def _decide(
@@ -189,7 +174,7 @@ def _verdict(inputs: Inputs, decision: Plan | Refusal, end: Outcome) -> Iterator
             yield words.how_to_ignore(decision.check)
         return
     if end.fits is None:
-        yield f"there is no estimate, since {_why_no_estimate(inputs)}; {_AS_GIVEN}"
+        yield f"there is no estimate, since {why_no_estimate(inputs)}; {_AS_GIVEN}"
     elif not end.fits and memory.understood:
         yield "it is expected to fail, but that is not certain, so it will be tried"
     elif end.plan != decision:
@@ -198,12 +183,17 @@ def _verdict(inputs: Inputs, decision: Plan | Refusal, end: Outcome) -> Iterator
             "the first attempt is expected to fail, but that is not certain, so it is made. "
             f"The figures are those after the likely repair: {repairs}"
         )
-    if not memory.understood:
+    if end.fits is False:
+        yield refusals.shortfall(Problem.of(inputs.limits, memory, trusts_estimate=True))
+    unknown = workload.model.unknown  # the first note has given this reason in full
+    if not memory.understood and not (
+        end.fits is None and unknown and all(unknown in one for one in memory.not_understood)
+    ):
         guess = "" if end.fits is None else "; the figures are a guess"
         yield words.not_understood(memory.not_understood) + guess
 
 
-def _why_no_estimate(inputs: Inputs) -> str:
+def why_no_estimate(inputs: Inputs) -> str:
     workload, model = inputs.workload, inputs.workload.model
     if invalid := workload.arguments.invalid:
         return f"the value of {workload.label(invalid[0])} is not one that the engine takes"
@@ -235,9 +225,18 @@ def _gpu_row(inputs: Inputs, card: Gpu, figures: Forecast | None) -> dict[str, A
     return {"index": card.index, "name": card.name, "memory_gib": memory_gib}
 
 
-def _concurrency(figures: Forecast, request_tokens: int) -> dict[str, float]:
+def _concurrency(
+    memory: MemoryModel, plan: Plan, figures: Forecast, request_tokens: int
+) -> dict[str, float]:
+    """The requests run at once, over all replicas."""
+    replicas, slots = (
+        concurrency.replicas(memory.workload),
+        concurrency.slots(memory, plan.settings),
+    )
     return {
-        "full_length": round(figures.full_requests, 2),
-        "typical": round(figures.typical_requests, 2),
+        "full_length": round(replicas * min(figures.full_requests, slots), 2),
+        "typical": round(replicas * min(figures.typical_requests, slots), 2),
         "request_tokens": min(request_tokens, figures.context),
+        "replicas": replicas,
+        "max_sequences": replicas * slots,
     }

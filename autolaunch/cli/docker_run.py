@@ -13,6 +13,8 @@ from autolaunch.integrations.containers.rewrite import rewrite
 
 def refuse_run_line(command: Sequence[str], own: Sequence[str], options: Options) -> None:
     """Raises UsageError for `docker run`. `own` holds autolaunch's options, as `--name=value`."""
+    if list(own[:1]) in (["plan"], ["size"]):  # these start nothing, and look inside the line
+        return
     if (line := run_line.read(command)) is None:
         return
     release = inside.release()

@@ -5,6 +5,7 @@ from typing import Any
 from autolaunch import profiles
 from autolaunch.api.plan import REQUEST_TOKENS, preview
 from autolaunch.cli import output, parser
+from autolaunch.cli.model_or_command import ModelOrCommandParser
 from autolaunch.core import units
 from autolaunch.core.causes import Exit
 from autolaunch.core.failure import UsageError
@@ -15,20 +16,22 @@ from autolaunch.messages import plan_table
 
 # A CUDA context takes 300 to 500 MB, and a desktop's use drifts by a couple of GB.
 _DEFAULT_RESERVE_BYTES = 2 * GIB
-_EXIT = {True: Exit.OK, False: Exit.NO, None: Exit.TRY_AGAIN}
+EXIT_IF_IT_FITS = {True: Exit.OK, False: Exit.NO, None: Exit.TRY_AGAIN}
 
 
 def main(words: Sequence[str]) -> int:
-    arguments = parser.Parser(
+    arguments = ModelOrCommandParser(
         "plan",
-        "autolaunch plan [OPTIONS] [--gpu CARD] [--json] [--] COMMAND...",
+        "autolaunch plan [OPTIONS] [--gpu CARD] [--json] [--] MODEL | COMMAND...",
         "Estimate whether a vLLM, SGLang, TensorRT-LLM or llama.cpp command fits in\n"
         "memory, and show what autolaunch would change. Nothing is started. The exit\n"
         "code is 0 if it fits, 1 if it does not, and 75 if there is no estimate.\n\n"
-        "  autolaunch plan --gpu L4 vllm serve Qwen/Qwen3-8B",
+        "  autolaunch plan --gpu L4 vllm serve Qwen/Qwen3-8B\n"
+        "  autolaunch plan --gpu 24G Qwen/Qwen3-8B\n"
+        "  autolaunch plan docker run --gpus all vllm/vllm-openai Qwen/Qwen3-8B",
     )
     arguments.add_argument(
-        "--gpu", metavar="CARD", help="plan for other GPUs, such as L4 or 8xH100"
+        "--gpu", metavar="CARD", help="plan for other GPUs, such as L4, 8xH100 or 24G"
     )
     arguments.add_argument("--json", action="store_true", help="print JSON")
     arguments.add_argument(
@@ -59,7 +62,7 @@ def main(words: Sequence[str]) -> int:
         output.show_json(data)
     else:
         output.show(*lines)
-    return _EXIT[data["fits"]]
+    return EXIT_IF_IT_FITS[data["fits"]]
 
 
 def _check_weights(weights_bytes: int, reserve_bytes: int, gpu: str | None) -> dict[str, Any]:

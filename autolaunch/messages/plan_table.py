@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-_WIDTH = 80
+WIDTH = 80
 _BAR_WIDTH = 72
 _PARTS = {
     "weights": ("#", "weights"),
@@ -24,24 +24,35 @@ def plan(data: Mapping[str, Any], title: str) -> Iterator[str]:
         verdict += " with changes" if data["changes"] else as_given
     if data["fits"] is not None and not data["understood"]:
         verdict += " (a guess)"
-    yield from _wrapped(f"{title}: {verdict}")
+    yield from wrapped(f"{title}: {verdict}")
     yield from cards(data["gpus"])
     if data["context"]:
         yield from ("", f"context      {data['context']:,} tokens")
     if requests := data["concurrency"]:
-        token_kib = data["kv_bytes_per_token"] / 1024
-        yield f"KV cache     {data['kv_tokens']:,} tokens, at {token_kib:g} KiB each"
-        yield (
-            f"concurrency  {requests['full_length']:.2f} requests at full length, "
-            f"{requests['typical']:.0f} at {requests['request_tokens']:,} tokens"
-        )
-    yield from _section("changes", [_change(change) for change in data["changes"]])
-    yield from _section("reduced", data["concessions"])
-    yield from _section("notes" if data["fits"] else "why", data["notes"])
-    yield from _section("options", data["options"])
+        yield from _capacity(data, requests)
+    yield from section("changes", [_change(change) for change in data["changes"]])
+    yield from section("reduced", data["concessions"])
+    yield from section("notes" if data["fits"] else "why", data["notes"])
+    yield from section("options", data["options"])
     if data["cause"] is None:
         # This is never wrapped, so that it can be pasted.
         yield from ("", "command", f"  {data['command_line']}")
+
+
+def _capacity(data: Mapping[str, Any], requests: Mapping[str, float]) -> Iterator[str]:
+    indent, replicas = " " * len("concurrency  "), requests["replicas"]
+    each = f", in each of {replicas} replicas" if replicas > 1 else ""
+    token_kib = data["kv_bytes_per_token"] / 1024
+    yield f"KV cache     {data['kv_tokens']:,} tokens, at {token_kib:g} KiB each{each}"
+    low, high = data["kv_tokens_range"]
+    if low != high:
+        yield f"{indent}{low:,} to {high:,} tokens, nine times in ten"
+    yield (
+        f"concurrency  {requests['full_length']:,.2f} requests at full length, "
+        f"{int(requests['typical']):,} at {requests['request_tokens']:,} tokens"
+    )
+    if requests["typical"] >= requests["max_sequences"]:
+        yield f"{indent}the cap on sequences lets no more run at once"
 
 
 def cards(gpus: Sequence[Mapping[str, Any]]) -> Iterator[str]:
@@ -52,7 +63,7 @@ def cards(gpus: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         each = " each" if "," in numbers else ""
         where = "host memory" if name == "CPU" else f"GPU {numbers}: {name}"
         yield ""
-        yield from _wrapped(f"{where}, {memory['total']:.2f} GiB{each}")
+        yield from wrapped(f"{where}, {memory['total']:.2f} GiB{each}")
         if "headroom" in memory:
             yield f"  [{_bar(memory)}]"
         for key, (mark, label) in _PARTS.items():
@@ -86,14 +97,14 @@ def _change(change: Mapping[str, Any]) -> str:
     return f"{flag}{value}: {change['reason']}"
 
 
-def _section(title: str, items: Sequence[str]) -> Iterator[str]:
+def section(title: str, items: Sequence[str]) -> Iterator[str]:
     if items:
         yield from ("", title)
     for item in items:
-        yield from _wrapped(item, "  ")
+        yield from wrapped(item, "  ")
 
 
-def _wrapped(text: str, indent: str = "") -> list[str]:
+def wrapped(text: str, indent: str = "") -> list[str]:
     return textwrap.wrap(
-        text, _WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False
+        text, WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False
     )

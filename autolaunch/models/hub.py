@@ -12,6 +12,23 @@ from typing import Any
 
 from autolaunch.models import weights
 
+# The first of huggingface_hub's classes that matches applies: a gated model is also "not found".
+_BY_ERROR = {
+    "GatedRepoError": "the model is gated; accept its terms on its page, and set HF_TOKEN",
+    "DisabledRepoError": "the model has been disabled; use another copy of it",
+    "RevisionNotFoundError": "the model has no such revision; check --revision",
+    "RepositoryNotFoundError": "no such model is public; check its name, or set HF_TOKEN",
+}
+_BY_STATUS = {
+    401: "the hub wants a valid token; set HF_TOKEN, or run `hf auth login`",
+    403: "access is denied; check that HF_TOKEN may read this model, or give a local folder",
+    404: "the model or its config.json is not there; check its name",
+    407: "the proxy wants a login; check HTTPS_PROXY",
+    429: "too many requests; wait a few minutes, or set HF_TOKEN for a higher limit",
+}
+_OTHER_STATUS = "the hub or its mirror has a fault; try again later, or give a local folder"
+_UNREACHABLE = "check the network, HTTPS_PROXY and HF_ENDPOINT, or give a local folder"
+
 
 def fetch(name: str, revision: str | None, token: str | None) -> dict[str, Any]:
     import huggingface_hub
@@ -44,9 +61,25 @@ def fetch(name: str, revision: str | None, token: str | None) -> dict[str, Any]:
     }
 
 
+def explained(error: BaseException) -> str:
+    """Gives the status and what to do. The error's own text may hold a token, and is left out."""
+    chain = [error]
+    while (cause := chain[-1].__cause__) and cause not in chain:
+        chain.append(cause)
+    names = {kind.__name__ for one in chain for kind in type(one).__mro__}
+    responses = (getattr(one, "response", None) for one in chain)
+    status = next(filter(None, (getattr(one, "status_code", None) for one in responses)), None)
+    if status is None:
+        if any(word in name for name in names for word in ("Connect", "Timeout", "Proxy")):
+            return f"{type(error).__name__}: {_UNREACHABLE}"
+        return type(error).__name__
+    by_name = (advice for name, advice in _BY_ERROR.items() if name in names)
+    return f"HTTP {status}: {next(by_name, _BY_STATUS.get(status, _OTHER_STATUS))}"
+
+
 def main() -> None:
     try:
         answer = fetch(**json.load(sys.stdin))
     except Exception as error:
-        answer = {"error": type(error).__name__}
+        answer = {"error": explained(error)}
     json.dump(answer, sys.stdout)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from autolaunch.engines.memory_model import MemoryModel
-from autolaunch.planning import context_solver
+from autolaunch.planning import concurrency, context_solver
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.inputs import Inputs, Limits
 from autolaunch.planning.problem import Problem
@@ -33,6 +33,8 @@ def alternatives(inputs: Inputs, evidence: Sequence[Attempt], served: int | None
     """Returns those that beat the context `served`, which is None where nothing fits."""
     limits, memory = inputs.limits, replace(inputs.memory, guessing=True)
     found = [_tried(one, served) for one in _other_options(limits, memory, evidence, served)]
+    if not any(found):
+        found += (_tried(one, served) for one in _both_in_fp8(limits, memory, evidence, served))
     wider = (_tried(one, served or 0) for one in _more_gpus(limits, memory))
     found.append(next(filter(None, wider), None))
     is_strict = limits.min_context or limits.remembered_context or limits.pinned
@@ -64,15 +66,16 @@ def _tried(what_if: _WhatIf, served: int | None) -> str | None:
     context = min(context, wanted or context)
     if context <= _NOTICEABLE * (served or 0) and context != wanted:
         return None
-    return f"{what_if.option} ({what_if.meaning}) would hold {context:,} tokens"
+    count = problem.limits.min_concurrency * concurrency.replicas(problem.memory.workload)
+    requests = f"{count:,} requests of " if problem.limits.min_concurrency > 1 else ""
+    return f"{what_if.option} ({what_if.meaning}) would hold {requests}{context:,} tokens"
 
 
 def _other_options(
     limits: Limits, memory: MemoryModel, evidence: Sequence[Attempt], served: int | None
 ) -> Iterator[_WhatIf]:
     flags = memory.workload.flags
-    # Asking for more than is served makes the solver use the option.
-    more = replace(limits, min_context=int(_NOTICEABLE * served)) if served else limits
+    more = _asking_for_more(limits, memory, served)
     for name, meaning in _ALLOWED.items():
         applies = memory.remedy(name) or (
             name == "more-memory" and (flags.fraction or flags.pool_bytes)
@@ -88,12 +91,33 @@ def _other_options(
             yield _WhatIf(option, "more of the GPU", problem)
 
 
+def _both_in_fp8(
+    limits: Limits, memory: MemoryModel, evidence: Sequence[Attempt], served: int | None
+) -> Iterator[_WhatIf]:
+    names = ("fp8-kv", "fp8-weights")
+    if all(map(memory.remedy, names)) and limits.allowed.isdisjoint(names):
+        both = replace(
+            _asking_for_more(limits, memory, served), allowed=limits.allowed.union(names)
+        )
+        needs = frozenset(key for name in names for key in memory.remedy(name))
+        option, meaning = f"--allow {','.join(names)}", "FP8 weights and KV cache"
+        yield _WhatIf(option, meaning, Problem.of(both, memory, evidence), needs)
+
+
+def _asking_for_more(limits: Limits, memory: MemoryModel, served: int | None) -> Limits:
+    """Asking for more than is served makes the solver use the option."""
+    if not served:
+        return limits
+    more = int(_NOTICEABLE * served)
+    return replace(limits, min_context=min(more, Problem.of(limits, memory).wanted_context or more))
+
+
 def _more_gpus(limits: Limits, memory: MemoryModel) -> Iterator[_WhatIf]:
     workload, tp = memory.workload, 2 * memory.tp
-    shape = workload.model.shape
+    shape, gpus_per_rank = workload.model.shape, max(workload.ranks.gpus // memory.tp, memory.pp)
     while shape and "tp" in workload.profile.flags and not workload.on_cpu and tp <= _MOST_GPUS:
         if shape.heads % tp == 0:
             wider = replace(memory, placement=replace(memory.placement, tensor_parallel=tp))
-            option, meaning = f"{workload.label('tp')} {tp}", f"{tp * memory.pp} such GPUs"
+            option, meaning = f"{workload.label('tp')} {tp}", f"{tp * gpus_per_rank} such GPUs"
             yield _WhatIf(option, meaning, Problem.of(limits, wider))
         tp *= 2

@@ -1,16 +1,19 @@
 """Says why no attempt is made, with the figures and the exit code."""
 
+import bisect
 from dataclasses import replace
 
 from autolaunch.core.causes import CONTEXT_STEP, Exit
 from autolaunch.core.edit import Cost
 from autolaunch.core.failure import Failure
 from autolaunch.core.fix import Fix
-from autolaunch.core.settings import AUTO
+from autolaunch.core.settings import AUTO, Settings
 from autolaunch.core.units import size
+from autolaunch.engines.memory_model import MemoryModel
+from autolaunch.planning import concurrency
 from autolaunch.planning.cache_size import OPTIMISTIC
 from autolaunch.planning.decision import Refusal
-from autolaunch.planning.inputs import Inputs
+from autolaunch.planning.inputs import Inputs, Limits
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.solver import solve
 
@@ -53,7 +56,7 @@ def certain(problem: Problem) -> Refusal | None:
         advice = "Lower --min-context, or the context that is pinned."
         failure = Failure("context_exceeds_model", advice=advice)
         return Refusal.after(failure, reason + _source_of_minimum(problem))
-    return None
+    return _with_more_slots(problem)
 
 
 def explained(problem: Problem, failure: Failure | None) -> Refusal:
@@ -77,7 +80,7 @@ def explained(problem: Problem, failure: Failure | None) -> Refusal:
     elif failure and cause in ("oom_weights", "host_oom"):
         return Refusal.after(failure)
     elif cause in (None, "context_exceeds_kv", "no_kv_memory"):
-        reason = _shortfall(problem) + _source_of_minimum(problem)
+        reason = shortfall(problem) + _source_of_minimum(problem)
     else:
         reason = "every setting that may be changed has been tried" + _source_of_minimum(problem)
     if failure is None:
@@ -107,18 +110,68 @@ def for_every_node(problem: Problem, failure: Failure) -> Refusal:
     return Refusal(replace(failure, advice=advice), Exit.CANNOT, reason)
 
 
-def _shortfall(problem: Problem) -> str:
-    tokens, count = problem.min_context, problem.limits.min_concurrency
-    load = f"{count} requests of {tokens:,} tokens" if count > 1 else f"{tokens:,} tokens"
-    needed = problem.cache.needed_bytes(problem.given, tokens)
-    there = problem.cache.size_bytes(problem.given)
-    if problem.memory.cache_follows_context or not needed or there is None or there >= needed:
-        return f"no settings that may be changed make room for the minimum of {load}"
-    enough = f", enough for {int(count * there / needed)}" if count > 1 and there > 0 else ""
+def too_few_slots(limits: Limits, memory: MemoryModel, settings: Settings) -> str | None:
+    """Returns a reason if the cap on sequences keeps the wanted requests from running at once."""
+    wanted, slots = limits.min_concurrency, concurrency.slots(memory, settings)
+    if slots >= wanted:
+        return None
     return (
-        f"the minimum of {load} needs {size(needed)} of KV cache, "
-        f"and this command leaves {size(max(there, 0))}{enough}"
+        f"{wanted:,} requests must run at once{_on_each_replica(memory)}, and "
+        f"{memory.workload.label('seqs')} {settings.seqs} lets only {slots:,} run"
     )
+
+
+def shortfall(problem: Problem) -> str:
+    """Says what the minimum needs, what there is, and how much of the minimum that holds."""
+    memory, tokens, count = problem.memory, problem.min_context, problem.limits.min_concurrency
+    load = f"{count:,} requests" if count > 1 else "the minimum context"
+    load += f" of {tokens:,} tokens{_on_each_replica(memory) if count > 1 else ''}"
+    needed, there = problem.cache.needed_bytes(problem.given, tokens), _cache_bytes(problem)
+    if not needed or there is None or there >= needed:
+        return f"no settings that may be changed make room for {load}"
+    need = f"{load} need{'' if count > 1 else 's'} {size(needed)} of KV cache"
+    if there <= 0:
+        return (
+            f"{need}; the weights and the overhead leave none, and lack {size(-there)} themselves"
+        )
+    held = f"{int(count * there / needed):,}"
+    if count == 1:
+        longest = bisect.bisect(range(1, tokens), there, key=lambda n: _bytes_of(problem, n))
+        held = f"{longest:,} tokens"
+    each = " on each GPU" * (memory.tp * memory.pp > 1)
+    return f"{need}{each}; this command leaves {size(there)}, enough for {held}"
+
+
+def _bytes_of(problem: Problem, tokens: int) -> float:
+    return problem.cache.needed_bytes(problem.given, tokens) or 0
+
+
+def _cache_bytes(problem: Problem) -> float | None:
+    if not problem.memory.cache_follows_context:
+        return problem.cache.size_bytes(problem.given)
+    if (estimate := problem.memory.estimate(problem.given)) is None:
+        return None
+    return estimate.base_bytes - estimate.runtime_bytes - estimate.spent_bytes
+
+
+def _on_each_replica(memory: MemoryModel) -> str:
+    replicas = concurrency.replicas(memory.workload)
+    return f" on each of {replicas} replicas" if replicas > 1 else ""
+
+
+def _with_more_slots(problem: Problem) -> Refusal | None:
+    """llama.cpp's solver sets its slots itself, since they divide its KV cache."""
+    memory, label = problem.memory, problem.memory.workload.label
+    reason = too_few_slots(problem.limits, memory, problem.given)
+    if not (reason and memory.understood) or memory.cache_follows_context:
+        return None
+    seqs = problem.limits.min_concurrency * memory.batch_ranks
+    raised = [(label("seqs"), str(seqs))]
+    if 0 < problem.given.batch_tokens < seqs:  # each sequence decodes one token of the batch
+        raised.append((label("batch_tokens"), str(seqs)))
+    fix = Fix(Cost.NONE, "so that the requests of --min-concurrency run at once", set=tuple(raised))
+    advice = f"Raise {label('seqs')} to {seqs}, or lower --min-concurrency."
+    return Refusal.after(Failure("bad_arguments", advice=advice, fixes=(fix,)), reason)
 
 
 def _source_of_minimum(problem: Problem) -> str:

@@ -306,7 +306,7 @@ def test_bare_gate_keeps_a_reserve_and_sees_co_tenants(rig):
 
 def test_certain_refusals(planned):
     assert planned({}, "-tp", "3", pin="tp").cause == "bad_arguments"
-    assert planned({}, "-tp", "2", gpu="H100").cause == "no_device"
+    assert planned({}, "-tp", "2", gpu="1xH100").cause == "no_device"
     assert planned({}, weight_bytes=200 * GIB).cause == "oom_weights"
     assert planned({}, weight_bytes=200 * GIB, no_preflight=True).cause is None
 
