@@ -32,6 +32,7 @@ shutdowns:
   - "systemd[1]: Stopping "
 
 measurements:
+  - {text: "torch.compile t", match: 'torch\.compile (?:took|takes) (?P<compile_s>[\d.]+) s in total'}
   - {text: Tried to allocate, match: 'Tried to allocate (?P<tried_size>[\d.]+ (?:[KMGT]iB|bytes))'}
   - {text: you tried to allocate, match: 'you tried to allocate (?P<tried_bytes>\d+) bytes'}
   - {text: has a total capac, match: 'GPU (?P<gpu>\d+) has a total capaci?ty of (?P<total_size>[\d.]+ [KMGT]iB)'}
@@ -967,6 +968,6 @@ advice:
   hardware: The GPU reports a hardware fault and may corrupt output. Take the node out of service.
   hang: >-
     The engine stopped making progress. To see where, run py-spy dump on its workers, or set
-    NCCL_DEBUG=INFO. If it was only slow, raise --stall-timeout.
+    NCCL_DEBUG=INFO. If it was only slow, raise --stall-timeout, or --hang-timeout if you set it.
   unknown: No known message names the cause, so no setting was changed. Read the engine's last lines.
   none: The log shows no failure.

@@ -30,7 +30,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(b'{{"data": [{{"id": "toy", "max_model_len": 4096}}]}}')
+        models = [{{"id": "toy", "max_model_len": 4096}}]
+        self.wfile.write(json.dumps({{"data": models, "choices": [{{"text": " four"}}]}}).encode())
     do_POST = do_GET
     def log_message(self, *_):
         pass

@@ -85,6 +85,8 @@ class Failed(Event, name="failure", state=State.WAITING):
     summary: str
     evidence: Sequence[str]
     measured: Mapping[str, float]
+    log: str | None = None
+    """The file that holds the end of the attempt's output."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,10 @@ class Ready(Event, name="ready", state=State.SERVING):
     pool_tokens: int | None = None
     headroom_bytes: int | None = None
     concessions: Sequence[str] = ()
+    reduced: Sequence[Mapping[str, Any]] = ()
+    stages_s: Mapping[str, float] = field(default_factory=dict)
+    """The seconds that this attempt spent in each stage of its start."""
+    read_ahead_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -174,6 +180,7 @@ class GaveUp(Event, name="gave_up", state=State.STOPPING):
     evidence: Sequence[str]
     advice: str
     options: Sequence[str] = ()
+    log: str | None = None
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,11 @@ class Settings:
 SETTINGS = tuple(field.name for field in fields(Settings))
 
 
+Interface = Literal[
+    "completions", "embeddings", "rerank", "transcriptions", "health", "port", "nothing"
+]
+
+
 @dataclass(frozen=True)
 class Endpoint:
     host: str
@@ -55,7 +60,7 @@ class Endpoint:
     tls: bool = False
     api_key: str | None = None
     prefix: str = ""
-    interface: Literal["completions", "embeddings", "health", "port", "nothing"] = "completions"
+    interface: Interface = "completions"
     """What can be checked there. `health` must be sent no work, and `port` is not HTTP."""
     shares_port: bool = False
     """The command asks for SO_REUSEPORT, so other servers may listen on the same port."""

@@ -10,6 +10,7 @@ from autolaunch.core.causes import CAUSES
 from autolaunch.core.failure import Failure
 from autolaunch.core.measurements import Measurements
 from autolaunch.diagnosis import lines, measurements, search, tracebacks
+from autolaunch.diagnosis.novelty import Novelty
 from autolaunch.diagnosis.rules import Index, Rule
 from autolaunch.diagnosis.search import Line
 
@@ -73,6 +74,7 @@ class Scanner:
     def __init__(self, index: Index, finder: search.Search | None = None) -> None:
         self.launch = LaunchState()
         self.progress = 0
+        self._novelty, self._has_served = Novelty(), False
         self._search = finder or search.Search(index)
         self._noise: list[str] = profiles.read("logs")["noise"]
         self._buffers: dict[int, lines.LineBuffer] = {}
@@ -91,7 +93,9 @@ class Scanner:
                 fresh -= line.end - line.start
             if "quotes" not in line.sections:
                 self.read(line)
-        self.progress += fresh
+        # While a server works, lines that differ only in their numbers do report that work.
+        if self._has_served or not text or self._novelty.is_new(text):
+            self.progress += fresh
 
     def lines(self, text: bytes) -> Iterator[Line]:
         """Yield the lines that are worth reading, and then add the text to the tail."""
@@ -124,6 +128,7 @@ class Scanner:
         """Record that the server has just answered, so that no earlier error was fatal."""
         self.launch = replace(self.launch, phase="serving", candidates=[], crash=None, frame=None)
         self.launch.stopping, self.launch.sign = False, None
+        self._has_served = True
         for name in ("tried_bytes", "left_bytes", "gpu"):
             self.launch.measured.pop(name, None)
 

@@ -1,23 +1,26 @@
 """Puts edits, reductions and figures into words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from autolaunch.core import text
+from autolaunch.core import events, text
+from autolaunch.core.causes import CONTEXT_STEP
 from autolaunch.core.edit import Edit
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.settings import AUTO, Changes
-from autolaunch.core.units import size
+from autolaunch.core.units import MIB, size
 from autolaunch.engines import editing
 from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.engines.workload import Workload
 from autolaunch.messages import fixes
 from autolaunch.planning.decision import Plan
+from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.inputs import Inputs
 from autolaunch.planning.problem import REMEDIES
 
 _MOST_CLAUSES = 20
+_UNPREEMPTED_SHARE, _LEAST_USEFUL_CONTEXT = 0.75, 2048
 _REDUCTIONS = {
     "batch_tokens": "prefill batch: {new:,} of {old:,} tokens",
     "seqs": "concurrent sequences: {new:,} of {old:,}",
@@ -106,19 +109,43 @@ def capacity(context: int | None, log: Measurements) -> str:
     return f", with {' and '.join(parts)}" if parts else ""
 
 
-def preemptions(memory: MemoryModel, preempted: int, seconds: int, running: float | None) -> str:
-    label = memory.workload.label
-    beside = f", with {running:.0f} running" if running else ""
-    fp8 = (
-        [f"FP8 for {label('kv_dtype')}, which doubles the KV cache"]
-        if memory.remedy("fp8-kv")
-        else []
-    )
-    cures = [*fp8, f"a lower {label('seqs')}", f"a lower {label('context')}", "more GPUs"]
+def preemptions(memory: MemoryModel, served: Attempt, event: events.Preemptions) -> str:
+    workload, settings = memory.workload, memory.settings(served.changes)
+    tokens, running, cures = served.measured.pool_tokens, int(event.running or 0), []
+    if (fp8 := memory.remedy("fp8-kv")) and "kv_dtype" not in served.changes:
+        doubled = f" to about {2 * tokens:,.0f} tokens" if tokens else ""
+        flag = f"{workload.label('kv_dtype')} {fp8['kv_dtype']}"
+        cures.append(f"{flag}, which doubles the KV cache{doubled}")
+    # As many as run now are already too many, since they go on growing.
+    seqs = int(min(running or settings.seqs, settings.seqs) * _UNPREEMPTED_SHARE)
+    if seqs:
+        cures.append(f"{workload.label('seqs')} {seqs}, so that the other requests wait their turn")
+    context = int((tokens or 0) / max(running, 1)) // CONTEXT_STEP * CONTEXT_STEP
+    if running and _LEAST_USEFUL_CONTEXT <= context < (served.context or 0):
+        cures.append(
+            f"{workload.label('context')} {context}, which always fits {count(running, 'request')} "
+            "but rejects longer ones"
+        )
+    can_split = "tp" in workload.profile.flags and not workload.on_cpu
+    doubled = f", with {workload.label('tp')} {2 * workload.flags.tp}" if can_split else ""
+    cures.append("more memory" if workload.on_cpu else f"twice the GPUs{doubled}")
+    beside = f", with {running} running" if running else ""
     return (
-        f"the KV cache is full, which lowers throughput: {preempted:,} requests were "
-        f"preempted in {seconds} s{beside}. Try, in this order: {listed(cures)}"
+        f"the KV cache is full, which lowers throughput: {event.preempted:,} requests were "
+        f"preempted in {event.seconds} s{beside}. Try, in this order: {listed(cures)}"
     )
+
+
+def start_time(stages_s: Mapping[str, float], read_ahead_bytes: int) -> str:
+    parts = [f"{_stage(name)} {_seconds(s)}" for name, s in stages_s.items() if s >= 0.05]
+    ahead = f"; {size(read_ahead_bytes)} of weights were read ahead" * (read_ahead_bytes >= MIB)
+    named = f": {', '.join(parts)}" if parts else ""
+    return f"the start took {_seconds(sum(stages_s.values()))}{named}{ahead}"
+
+
+def stage_so_far(stage: str, spent_s: float, last_time_s: float | None) -> str:
+    before = f", against {last_time_s:.0f} s last time" if last_time_s else ""
+    return f"{_stage(stage)}: {spent_s:.0f} s so far{before}"
 
 
 def count(number: int, noun: str) -> str:
@@ -142,3 +169,11 @@ def _reason(workload: Workload, edit: Edit) -> str:
 
 def _value(key: str, value: Any) -> str:
     return size(value) if key == "pool_bytes" else editing.spell(key, value)
+
+
+def _stage(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.{0 if seconds >= 10 else 1}f} s"

@@ -7,7 +7,7 @@ import socket
 import ssl
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from autolaunch.core.settings import Endpoint
 from autolaunch.core.units import MIB
@@ -23,6 +23,8 @@ class Answer:
     text: str = ""
     timed_out: bool = False
     tls_refused: bool = False
+    output_error: Literal["nan", "unparsed"] | None = None
+    """The model has run, but the server could not put its output into an answer."""
 
     @property
     def ok(self) -> bool:
@@ -43,8 +45,15 @@ class Answer:
         return {}
 
 
-def call(endpoint: Endpoint, path: str, body: object = None, timeout_s: float = 30) -> Answer:
-    headers = {"Content-Type": "application/json", "User-Agent": "autolaunch"}
+def call(
+    endpoint: Endpoint,
+    path: str,
+    body: object = None,
+    timeout_s: float = 30,
+    content_type: str = "application/json",
+) -> Answer:
+    """A body of bytes is sent as it is, and any other as JSON."""
+    headers = {"Content-Type": content_type, "User-Agent": "autolaunch"}
     if endpoint.api_key:
         headers["Authorization"] = f"Bearer {endpoint.api_key}"
     connection = http.client.HTTPConnection(endpoint.address, endpoint.port)
@@ -55,8 +64,10 @@ def call(endpoint: Endpoint, path: str, body: object = None, timeout_s: float = 
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
             connection.sock = context.wrap_socket(connection.sock)
-        method, payload = ("GET", None) if body is None else ("POST", json.dumps(body))
-        connection.request(method, endpoint.prefix + path, payload, headers)
+        payload = body if isinstance(body, bytes | None) else json.dumps(body)
+        connection.request(
+            "GET" if body is None else "POST", endpoint.prefix + path, payload, headers
+        )
         response = connection.getresponse()
         return Answer(response.status, response.read(_MAX_ANSWER_BYTES).decode(errors="replace"))
     except ValueError:

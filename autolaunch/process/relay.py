@@ -1,5 +1,6 @@
 """Passes the engine's stdout and stderr on unchanged, and gives a copy to an observer."""
 
+import contextlib
 import os
 import select
 import threading
@@ -14,6 +15,7 @@ Observer = Callable[[int, bytes], None]
 _READ_BYTES = 256 << 10  # malloc gives larger blocks back to the kernel, and each page faults anew
 _PARTIAL_LINE_S = 0.1
 _LAST_FLUSH_S = 30.0
+_LAST_OUTPUT_BYTES = 128 << 10
 
 
 class Console:
@@ -23,6 +25,16 @@ class Console:
         self.err = Sink(2, self._report_loss)
         shared = os.path.samestat(os.fstat(1), os.fstat(2))
         self.out = self.err if shared else Sink(1, self._report_loss)
+        self.is_terminal = os.isatty(2) and os.environ.get("TERM") != "dumb"
+        self.last_output = bytearray()
+        """The end of the present attempt's output, both streams together."""
+
+    def show(self, text: str) -> None:
+        """Shows a line on a terminal until other output replaces it. Empty text only erases it."""
+        with contextlib.suppress(OSError):
+            if self.is_terminal:
+                columns = os.get_terminal_size(2).columns or 80
+                self.err.show(f"autolaunch: {text}"[: columns - 1].encode() if text else b"")
 
     def say(self, text: str) -> None:
         self.err.say(f"autolaunch: {text}\n".encode(errors="backslashreplace"))
@@ -50,6 +62,7 @@ class Relay:
 
     def __init__(self, console: Console, observer: Observer) -> None:
         self._console = console
+        console.last_output.clear()
         self._observer: Observer | None = observer
         self._abandoned = False
         pipes = [os.pipe(), os.pipe()]
@@ -117,6 +130,9 @@ class Relay:
     def _pass_on(self, fd: int, data: bytes) -> None:
         if data:
             self.passing_on = True
+            kept = self._console.last_output
+            kept += data
+            del kept[:-_LAST_OUTPUT_BYTES]
             self._observe(fd, data)
             self._sinks[fd].relay(data)
             self.passing_on = False

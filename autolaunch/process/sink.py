@@ -16,6 +16,7 @@ PIPE_BYTES = 1 << 20
 _QUEUE_BYTES = 4 << 20
 _MESSAGE_RESERVE_BYTES = 256 << 10
 _STUCK_AFTER_S = 1.0
+_ERASE_LINE = b"\x1b[K"
 
 
 def widen(fd: int) -> None:
@@ -35,7 +36,7 @@ class Sink:
         self._changed = threading.Condition()
         self._queued_bytes = self._lost_bytes = 0
         self._progressed = time.monotonic()
-        self._mid_line = self._closed = False
+        self._mid_line = self._closed = self._shows_line = False
         threading.Thread(target=self._write_queue, name=f"sink-{fd}", daemon=True).start()
 
     def relay(self, data: bytes) -> None:
@@ -51,6 +52,15 @@ class Sink:
         with self._changed:
             if self._queued_bytes < 2 * _QUEUE_BYTES + _MESSAGE_RESERVE_BYTES:
                 self._append(b"\n" * self._mid_line + line)
+
+    def show(self, line: bytes) -> None:
+        """Queues a line that the next output erases. The engine's unfinished line is kept."""
+        with self._changed:
+            if (line and not (self._mid_line or self._queued_bytes)) or (
+                self._shows_line and not line
+            ):
+                self._append(line + b"\r")
+                self._mid_line, self._shows_line = False, bool(line)
 
     def flush(self, give_up: Callable[[], bool]) -> int:
         """Waits while the reader keeps reading, and returns how many bytes it never received."""
@@ -75,6 +85,8 @@ class Sink:
         return True
 
     def _append(self, data: bytes) -> None:
+        if self._shows_line:
+            data, self._shows_line = _ERASE_LINE + data, False
         if not self._queued_bytes:
             self._progressed = time.monotonic()
         self._queue.append(data)

@@ -43,13 +43,16 @@ class Launch:
     def __init__(self, known: Knowledge, plan: Plan, console: Console, control: Control) -> None:
         self.known, self.options, self.plan, self.control = known, known.options, plan, control
         self._files = contextlib.ExitStack()
-        edited = known.workload.edited(plan.edits)
-        self.command = self._files.enter_context(config_file.with_private_copy(edited)).command
+        self.console, self.began_s = console, control.now()
+        self.edited = known.workload.edited(plan.edits)
+        self.command = self._files.enter_context(config_file.with_private_copy(self.edited)).command
         self.endpoint = known.workload.endpoint
         self.attempt = Attempt(
             plan.changes, device=known.inputs.placement.device, repairs=known.inputs.repairs
         )
         self.description = Description()
+        self.stages_s: dict[str, float] = {}
+        self.read_ahead_bytes = 0
         self.survivors: list[int] = []
         self.can_drain = True
         """While the server is paused or answers nothing, its requests would never end."""
@@ -95,6 +98,9 @@ class Launch:
     @property
     def may_share_port(self) -> bool:
         return self.endpoint.shares_port or "port" in self.options.ignored
+
+    def quiet_s(self) -> float:
+        return self._relay.quiet_s()
 
     def listeners(self) -> tuple[set[int | None], set[int | None]]:
         """Returns the pids of our tree that listen at the endpoint, and all others that do."""

@@ -25,7 +25,7 @@ class Liveness:
         self._pauses = Pauses(launch, ready.prober.endpoint)
         self._read = Reader(launch, ready.prober, self._pauses)
         self._preemptions: list[tuple[float, float]] = []
-        self._timeout_s = launch.options.stall_timeout
+        self._timeout_s = launch.options.hang_timeout or launch.options.stall_timeout
         self._interval_s = min(_INTERVAL_S, self._timeout_s / 10)
         self._reading: Future[Vitals] | None = None
         self._request: Future[Answer] | None = None

@@ -19,7 +19,7 @@ class Pauses:
     def __init__(self, launch: Launch, endpoint: Endpoint) -> None:
         self._launch, self._endpoint = launch, endpoint
         self._routes = launch.workload.profile.data.get("pauses", {})
-        stall_s = max(1, launch.options.stall_timeout)
+        stall_s = max(1, launch.options.hang_timeout or launch.options.stall_timeout)
         self._state_timeout_s = min(_STATE_TIMEOUT_S, stall_s)
         self._heartbeat_timeout_s = min(_HEARTBEAT_TIMEOUT_S, stall_s)
         self._absent: set[str] = set()

@@ -14,6 +14,7 @@ from autolaunch.diagnosis import advice
 from autolaunch.discovery import machine
 from autolaunch.engines import command_text
 from autolaunch.messages import fixes, words
+from autolaunch.messages.reduced import reduced
 from autolaunch.planning.alternatives import alternatives
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
@@ -35,6 +36,8 @@ class Report:
         self._number = 0
         self._holders = ""
         self._phase: str | None = None
+        self._log: str | None = None
+        self._served: Attempt | None = None
         self._previous: Changes = {}
         self._observed: set[tuple[str, str | None]] = set()
 
@@ -65,6 +68,7 @@ class Report:
 
     def launching(self, number: int, plan: Plan) -> None:
         workload, self._number, self._phase = self._known.workload, number, None
+        self._log = None
         rewrites, before = self._known.inputs.edits, self._rewrites
         if taken_out := [edit for edit in before if edit not in rewrites]:
             self.say(f"this did not help, and is taken back: {fixes.text(taken_out)}")
@@ -95,10 +99,11 @@ class Report:
 
     def failed(self, attempt: Attempt, failure: Failure) -> None:
         summary = self.summary(failure)
-        is_ours = failure.cause in ("context_exceeds_kv", "hang", "hardware")
+        is_ours = failure.cause in ("context_exceeds_kv", "hang", "hardware", "bad_output")
         has_detail = is_ours and failure.lines and not failure.numbers.as_dict()
         subject = "the server" if attempt.verified else f"attempt {self._number}"
         self.say(f"{subject} failed: {summary}" + (f" ({failure.lines[-1]})" if has_detail else ""))
+        self._log = self.survive("saving the output", lambda: self._save_output(failure), None)
         self.tell(
             events.Failed(
                 self._number,
@@ -109,6 +114,7 @@ class Report:
                 summary=summary,
                 evidence=advice.evidence(failure, self._secrets),
                 measured=attempt.measured.as_dict(),
+                log=self._log,
             )
         )
 
@@ -125,7 +131,9 @@ class Report:
         )
         reductions = words.reductions(inputs.memory, plan, ready.context, wanted, log)
         reductions += fixes.reductions(inputs.edits)
-        url = launch.endpoint.url
+        self._served, url = launch.attempt, launch.endpoint.url
+        if launch.stages_s:
+            self.say(words.start_time(launch.stages_s, launch.read_ahead_bytes))
         head = "running" if launch.endpoint.interface == "nothing" else f"serving at {url}"
         head += f" after {words.count(self._number, 'attempt')}"
         head += f", unverified ({ready.unverified})" if ready.unverified else ""
@@ -140,7 +148,7 @@ class Report:
         found: list[str] = self.survive(
             "planning", lambda: [*cautions(launch, ready.check, headroom)], []
         )
-        for warning in filter(None, [ready.warning, *found]):
+        for warning in (*ready.warnings, *found):
             self.warn(warning)
         self.tell(
             events.Ready(
@@ -157,6 +165,11 @@ class Report:
                 pool_tokens=None if log.pool_tokens is None else int(log.pool_tokens),
                 headroom_bytes=headroom,
                 concessions=reductions,
+                reduced=self.survive(
+                    "planning", lambda: [*reduced(inputs, plan, ready.context, wanted)], []
+                ),
+                stages_s=launch.stages_s,
+                read_ahead_bytes=launch.read_ahead_bytes,
             )
         )
 
@@ -171,9 +184,8 @@ class Report:
                 self.say(f"the server has answered nothing for {event.still_s} s, and is not ready")
             case events.Recovered():
                 self.say("the server answers again")
-            case events.Preemptions():
-                memory = self._known.inputs.memory
-                self.say(words.preemptions(memory, event.preempted, event.seconds, event.running))
+            case events.Preemptions() if self._served:
+                self.say(words.preemptions(self._known.inputs.memory, self._served, event))
             case events.Paused() | events.Resumed() | events.Warned():
                 self.say(event.message)
         self.tell(event)
@@ -219,6 +231,8 @@ class Report:
         for quote in quotes:
             self.say(f"  | {quote}")
         self.say(f"what to do: {what_to_do}")
+        if self._log:
+            self.say(f"the end of the engine's output is saved in {self._log}")
         if options:
             self.say(f"options: {words.listed(options)}")
         if refusal.check:
@@ -227,7 +241,9 @@ class Report:
             self.say("the engine was not started; --no-preflight starts your command as given")
         code = int(refusal.exit_code)
         self.tell(
-            events.GaveUp(failure.cause, failure.family, code, summary, quotes, what_to_do, options)
+            events.GaveUp(
+                failure.cause, failure.family, code, summary, quotes, what_to_do, options, self._log
+            )
         )
 
     def ended(self, failure: Failure, status: int) -> None:
@@ -235,7 +251,11 @@ class Report:
         self.say(f"the engine has ended, so autolaunch exits with its status, {status}")
         summary, quotes = self.summary(failure), advice.evidence(failure, self._secrets)
         what_to_do = advice.advice(failure, self._known.workload.profile.name)
-        self.tell(events.GaveUp(failure.cause, failure.family, status, summary, quotes, what_to_do))
+        self.tell(
+            events.GaveUp(
+                failure.cause, failure.family, status, summary, quotes, what_to_do, log=self._log
+            )
+        )
 
     def summary(self, failure: Failure, reason: str | None = None) -> str:
         summary = advice.summary(failure, self._known.workload.profile.name)
@@ -259,6 +279,12 @@ class Report:
 
     def survive(self, step: str, work: Callable[[], T], otherwise: T) -> T:
         return own_errors.survive(step, work, otherwise, self.warn)
+
+    def _save_output(self, failure: Failure) -> str | None:
+        from autolaunch.state import saved_output
+
+        output = bytes(self.console.last_output)
+        return saved_output.save(self._known.state_folder, output, failure.cause, self._secrets)
 
     def _alternatives(self, evidence: Sequence[Attempt], served: int | None) -> list[str]:
         inputs = self._known.inputs

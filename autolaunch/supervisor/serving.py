@@ -16,6 +16,7 @@ _PAUSE_S, _ALERT_PAUSE_S = 2.5, 1.0
 def watch(launch: Launch, ready: Ready, guards: Guards, report: Report) -> Failure | None:
     """Returns the server's failure, or None once a stop is requested."""
     control = launch.control
+    timeout_s = launch.options.hang_timeout or launch.options.stall_timeout
     launch.answered()
     watching = Step("watching for hangs", report.warn)
     liveness = watching.run(lambda: Liveness(launch, ready, report.while_serving))
@@ -30,5 +31,5 @@ def watch(launch: Launch, ready: Ready, guards: Guards, report: Report) -> Failu
         is_suspect = liveness and not watching.off and liveness.may_be_failing
         is_alert = launch.known.inputs.shares_host_memory or is_suspect
         pause_s = _ALERT_PAUSE_S if is_alert else _PAUSE_S
-        control.pause(min(pause_s, launch.options.stall_timeout / 20))
+        control.pause(min(pause_s, timeout_s / 20))
     return None

@@ -3,7 +3,10 @@
 import contextlib
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+import psutil
 
 from autolaunch.core import blocking
 from autolaunch.core.failure import Failure
@@ -14,15 +17,18 @@ from autolaunch.supervisor.step import Step
 from autolaunch.supervisor.verify import Ready, Verifier, assume_ready
 
 if TYPE_CHECKING:
-    from autolaunch.supervisor.read_ahead import ReadAhead
+    from autolaunch.supervisor.downloads import HeldLock
+    from autolaunch.supervisor.stages import Stages
 
 _POLL_S, _FIRST_POLL_S = 0.25, 0.01
 # After an error that the engine may have caught, a stall this long shows that it did not.
 _SUSPECT_STALL_S = 30
 # A follower rank logs nothing when its start-up ends, so this much quiet counts as ready.
 _FOLLOWER_QUIET_S = 10
-_BEFORE_WEIGHTS = (None, "config", "init")
-_BEFORE_WEIGHTS_ARE_LOADED = (*_BEFORE_WEIGHTS, "weights")
+_LOOK_FOR_LOCK_AFTER_S = 5
+_TOO_SLOW = "Raise --start-timeout if the start needs longer, as it does to download or compile."
+_LOCKED = "End the process that holds the lock, or let its download finish, and start again."
+_BEFORE_WEIGHTS_ARE_LOADED = (None, "config", "init", "weights")
 # A rank that has loaded its weights waits in one of these phases for the slowest node.
 _WAITING_FOR_WEIGHTS = ("weights", "profile", "kv_alloc")
 
@@ -51,11 +57,18 @@ class _Watch:
         self._final_check: Future[Ready | bool] | None = None
         self._next_check = self._next_sample = 0.0
         self._warned_of_wait = False
-        self._read_ahead = Step("reading the weights ahead", guards.warn).run(self._begin_reading)
+        self._began = self._phase_began
+        self._processes: list[psutil.Process] = []
+        self._looking = Step("looking for a download's lock", guards.warn)
+        self._lock_search: Future[HeldLock | None] | None = None
+        self._lock: HeldLock | None = None
+        self._named_holders: set[str] = set()
+        self._following = Step("timing the start or reading ahead", guards.warn)
+        self._stages = self._following.run(lambda: _stages(launch))
 
     def close(self) -> None:
-        if self._read_ahead:
-            self._read_ahead.stop()
+        if self._stages:
+            Step("reading ahead", self._guards.warn).run(self._stages.close)
 
     def run(self) -> Ready | Failure | None:
         launch, control = self._launch, self._launch.control
@@ -68,23 +81,36 @@ class _Watch:
             if self._phase != (phase := launch.scanner.launch.phase):
                 self._phase, self._phase_began = phase, now
                 self._next_check = self._next_sample = 0
-                if self._read_ahead and phase not in _BEFORE_WEIGHTS:
-                    self._read_ahead.stop()
+            self._following.run(self._follow_stages)
             if result := self._verify(now) or self._sample(now):
-                return launch.diagnose(result) if isinstance(result, Failure) else result
+                return launch.diagnose(result) if isinstance(result, Failure) else self._up(result)
+            if failure := self._past_start_timeout(now):
+                return failure
             due_s = _POLL_S if self._check or self._verifying.off else self._next_check - now
             control.pause(max(0, min(due_s, self._timeout_s / 5)))
         return None
 
-    def _begin_reading(self) -> "ReadAhead | None":
-        if self._launch.options.no_read_ahead or self._launch.options.observe:
-            return None
-        from autolaunch.supervisor.read_ahead import ReadAhead  # only now that the engine runs
+    def _follow_stages(self) -> None:
+        probing = bool(self._verifier and self._verifier.probing)
+        if self._stages:
+            now = self._launch.control.now()
+            self._stages.follow(now, self._processes, probing, self._lock is not None)
 
-        read_ahead = ReadAhead(self._launch.known.inputs)
-        reading = Step("reading the weights ahead", self._launch.warn)
-        blocking.in_background(lambda: reading.run(read_ahead.start))
-        return read_ahead
+    def _up(self, ready: Ready) -> Ready:
+        stages, now = self._stages, self._launch.control.now()
+        return ready.warned(self._following.run(lambda: stages.finish(now)) if stages else None)
+
+    def _past_start_timeout(self, now: float) -> Failure | None:
+        """A long probe is not cut off here. It ends by itself when the time is up."""
+        limit_s = self._launch.options.start_timeout
+        is_loading = self._verifier and self._verifier.loading
+        if limit_s is None or now < self._began + limit_s or is_loading:
+            return None
+        line = f"not ready after {limit_s:g} s, the --start-timeout{self._whereabouts()}"
+        advice = _LOCKED if self._lock else _TOO_SLOW
+        failure = self._launch.diagnose(Failure("hang", (line,), advice=advice))
+        # It may only have been slow, which is no reason to try the fixes for a hang in this phase.
+        return replace(failure, phase=None) if failure.cause == "hang" else failure
 
     def _verify(self, now: float) -> Ready | Failure | None:
         result = self._verifying.run(lambda: self._ask_verifier(now))
@@ -119,7 +145,9 @@ class _Watch:
     def _judge_progress(self, now: float) -> Ready | Failure | None:
         launch, progress = self._launch, self._progress
         launch.find_engine()
-        progress.sample(now, launch.scanner.progress, launch.tree.processes())
+        self._processes = launch.tree.processes()
+        progress.sample(now, launch.scanner.progress, self._processes)
+        self._looking.run(lambda: self._look_for_lock(now))
         if self._has_no_port and self._follower_is_up(now):
             return assume_ready(launch, "nothing")
         if progress.still_s(now) == 0:
@@ -135,6 +163,30 @@ class _Watch:
         if progress.stalled(now, _SUSPECT_STALL_S if launch.scanner.suspect else None):
             return self._judge_stall(now)
         return None
+
+    def _look_for_lock(self, now: float) -> None:
+        """An engine that waits for another process's download is not hung while that goes on."""
+        from autolaunch.supervisor import downloads
+
+        if self._phase not in _BEFORE_WEIGHTS_ARE_LOADED:
+            self._lock = None
+            return
+        still_s = self._progress.still_s(now)
+        if self._lock_search and self._lock_search.done():
+            before, self._lock, self._lock_search = self._lock, self._lock_search.result(), None
+            if before and before != self._lock:
+                self._progress.reset(now)
+            if self._lock and self._lock.holder not in self._named_holders:
+                self._named_holders.add(self._lock.holder)
+                self._guards.warn(f"the engine may be waiting, because {self._lock}")
+        is_due = self._lock or still_s >= min(_LOOK_FOR_LOCK_AFTER_S, self._timeout_s / 5)
+        if is_due and self._lock_search is None:
+            workload, pids = self._launch.workload, {one.pid for one in self._processes}
+            self._lock_search = blocking.in_background(lambda: downloads.held_lock(workload, pids))
+
+    def _whereabouts(self) -> str:
+        where = f", in the phase {self._phase}" if self._phase else ""
+        return where + (f", while {self._lock}" if self._lock else "")
 
     @property
     def _has_no_port(self) -> bool:
@@ -163,7 +215,7 @@ class _Watch:
     def _others_may_be_working(self) -> bool:
         """Returns whether ranks that we cannot watch may be at work in this phase."""
         if self._launch.workload.ranks.several_nodes:
-            return self._phase in _BEFORE_WEIGHTS
+            return self._phase in (None, "config", "init")
         return self._phase == "weights" and self._launch.known.inputs.placement.has_ranks_elsewhere
 
     def _warn_if_waiting_long(self, now: float) -> None:
@@ -189,6 +241,15 @@ class _Watch:
         if found:
             self._progress.reset(now)
             return None
-        where = f" in the phase {self._phase}" if self._phase else ""
-        line = f"no progress for {self._progress.still_s(now):.0f} s{where}"
-        return Failure("hang", (*self._launch.scanner.tail()[-1:], line))
+        where = self._whereabouts().removeprefix(",")
+        lines = (
+            *self._launch.scanner.tail()[-1:],
+            f"no progress for {self._progress.still_s(now):.0f} s{where}",
+        )
+        return Failure("hang", lines, advice=_LOCKED if self._lock else None)
+
+
+def _stages(launch: Launch) -> "Stages":
+    from autolaunch.supervisor.stages import Stages  # imported only now that the engine runs
+
+    return Stages(launch)

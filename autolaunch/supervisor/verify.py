@@ -1,10 +1,12 @@
 """Verifies a new server with the strongest check that it allows, from an open port to a load."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 
 from autolaunch.core.failure import Failure
 from autolaunch.host import ports
+from autolaunch.probes import answers
 from autolaunch.probes.client import Answer
 from autolaunch.probes.prober import Description, Prober
 from autolaunch.supervisor import locate
@@ -14,6 +16,8 @@ from autolaunch.supervisor.pauses import Pauses
 LOAD_TIMEOUT_S = 180
 _TRIES = 3
 _LOG_DELAY_S = 0.5
+_NO_API = "Check that no plugin or middleware answers in the engine's place."
+_COULD_FAIL = "With --check-answer, this fails the attempt"
 _UNVERIFIED = {
     "health": "only its health endpoint was checked",
     "port": "only its open port was checked",
@@ -29,17 +33,20 @@ class Ready:
     check: str
     """This is `full`, `prefill` or `request`, or one of the weaker checks in _UNVERIFIED."""
     context: int | None = None
-    warning: str | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def unverified(self) -> str | None:
         return _UNVERIFIED.get(self.check)
 
+    def warned(self, *warnings: str | None) -> "Ready":
+        return replace(self, warnings=(*self.warnings, *filter(None, warnings)))
+
 
 def assume_ready(launch: Launch, check: str, warning: str | None = None) -> Ready:
     """Treats the server as ready without sending it any request."""
     context = launch.known.inputs.memory.served_context(None, launch.measured())
-    return Ready(Prober(launch.endpoint, {}), Description(), check, context, warning)
+    return Ready(Prober(launch.endpoint, {}), Description(), check, context).warned(warning)
 
 
 class Verifier:
@@ -52,7 +59,8 @@ class Verifier:
         mode = launch.options.probe or ("health" if self._pauses.safe_health else default)
         self._mode = "request" if launch.plan.is_last_resort and mode != "health" else mode
         self._errors = 0
-        self.loading = False
+        self._began_s = time.monotonic()
+        self.probing = self.loading = False
 
     def __call__(self) -> Ready | Failure | None:
         """Returns None if the server is not up yet."""
@@ -109,7 +117,7 @@ class Verifier:
         if not isinstance(result, Ready) or url == self._assumed.url:
             return result
         moved = f"the engine listens at {url}, and not at {self._assumed.url} as was assumed"
-        return replace(result, warning="; ".join(filter(None, [moved, result.warning])))
+        return result.warned(moved)
 
     def _on_shared_port(self, others: set[int | None]) -> Ready:
         held = ports.describe(self._launch.endpoint, others)
@@ -132,27 +140,56 @@ class Verifier:
             return assume_ready(launch, "port")  # it wants a client certificate
         if not (health.ok or health.declined):
             return None
+        self.probing = True
+        launch.control.wake()
         description = self._prober.describe()
         self._prober = replace(self._prober, model=description.model)
         if endpoint.interface == "health" or self._mode == "health":
             return self._ready(description, "health" if health.ok else "port")
         if self._pauses.ask():
             return self._paused()
-        self._prober, answer = self._prober.request(launch.options.stall_timeout)
-        if answer.declined:
-            fact = f"it answered {answer.status} to a test request"
-            return self._ready(description, "health", f"{fact}, as rerankers and speech models do")
+        architectures = str(launch.workload.model.config.get("architectures"))
+        self._prober, answer = self._prober.request(architectures, launch.options.stall_timeout)
+        is_our_guess = self._prober.endpoint.interface != endpoint.interface
+        if answer.declined or (not answer.ok and is_our_guess):
+            fact = f"it takes none of the test requests, and gave {_got(answer)}"
+            return self._ready(description, "health", fact)
         if not answer.ok:
             is_final = answer.status and self._failed_again()
             return _failed("a short request", answer) if is_final else None
-        ready = self._ready(description, "request")
         launch.answered()
+        ready = self._read_answer(self._ready(description, "request"), answer)
+        if isinstance(ready, Failure) or ready.unverified:
+            return ready
         launch.record(context=ready.context, answered=True)
         return self._under_load(ready)
 
+    def _read_answer(self, ready: Ready, answer: Answer) -> Ready | Failure:
+        launch, interface = self._launch, self._prober.endpoint.interface
+        if fact := answers.wrong_kind(interface, answer):
+            ready, fault = (
+                replace(ready, check="health"),
+                Failure("bad_output", (fact,), advice=_NO_API),
+            )
+        elif not answers.degenerate(interface, answer):
+            return ready
+        else:
+            from autolaunch.supervisor import answer_check
+
+            found = answer_check.fault(self._prober, answer, launch.edited, LOAD_TIMEOUT_S)
+            if found is None:
+                return ready
+            fault = found
+        if launch.options.check_answer:
+            return fault
+        return ready.warned(f"{fault.lines[0]}. {fault.advice} {_COULD_FAIL}")
+
     def _under_load(self, ready: Ready) -> Ready | Failure:
         launch, context = self._launch, ready.context
-        if self._mode == "request" or context is None or context < launch.plan.min_context:
+        takes_tokens = self._prober.endpoint.interface in ("completions", "embeddings")
+        if self._mode == "request" or not takes_tokens:
+            return ready
+        if context is None or context < launch.plan.min_context:
             return ready
         measured = launch.measured()
         tokens = int(max(measured.batch_tokens or 0, 0)) or launch.plan.settings.batch_tokens
@@ -161,19 +198,21 @@ class Verifier:
             tokens = max(tokens, context, int(measured.pool_tokens or 0))
         self.loading = True
         with_image = full and launch.workload.model.multimodal
-        answer = self._prober.load(tokens, context, LOAD_TIMEOUT_S, with_image)
+        left_s = self._began_s + (launch.options.start_timeout or math.inf) - time.monotonic()
+        timeout_s = max(1, min(LOAD_TIMEOUT_S, left_s))
+        answer = self._prober.load(tokens, context, timeout_s, with_image)
         survived = not (answer.ok or answer.timed_out or answer.declined) and self._survived()
         self.loading = False
         if answer.ok:
             return replace(ready, check=self._mode)
         probe = f"the {self._mode} probe"
         if answer.timed_out:
-            outcome = f"did not finish in {LOAD_TIMEOUT_S} s"
+            outcome = f"did not finish in {timeout_s:.0f} s"
         elif answer.declined or survived:
             outcome = f"got {answer.status or answer.text}"
         else:
             return _failed(probe, answer)
-        return replace(ready, warning=f"{probe} {outcome}, so long prompts are untested")
+        return ready.warned(f"{probe} {outcome}, so long prompts are untested")
 
     def _survived(self) -> bool:
         """Returns whether only that request failed: no error is logged and the server works."""
@@ -186,7 +225,7 @@ class Verifier:
         launch = self._launch
         launch.description = description
         context = launch.known.inputs.memory.served_context(description.context, launch.measured())
-        return Ready(self._prober, description, check, context, warning)
+        return Ready(self._prober, description, check, context).warned(warning)
 
     def _failed_again(self) -> bool:
         self._errors += 1
@@ -194,7 +233,12 @@ class Verifier:
         return self._errors >= _TRIES
 
 
+def _got(answer: Answer) -> str:
+    return (
+        f"{answer.status}: {answer.text[:300]}" if answer.status else f"no answer ({answer.text})"
+    )
+
+
 def _failed(what: str, answer: Answer) -> Failure:
-    got = f"{answer.status}: {answer.text[:300]}" if answer.status else f"no answer ({answer.text})"
     advice = "Read the engine's last lines. If it cannot serve such requests, use --probe health."
-    return Failure("unknown", (f"{what} got {got}",), advice=advice)
+    return Failure("unknown", (f"{what} got {_got(answer)}",), advice=advice)

@@ -138,7 +138,7 @@ def test_sustained_preemption_gives_advice_once_and_no_restart(rig, start):
     assert (len(run.events("pressure")), run.causes) == (
         1,
         [],
-    ) and "FP8 for --kv-cache-dtype" in run.said
+    ) and "--kv-cache-dtype fp8_e4m3, which doubles the KV cache to about" in run.said
 
 
 def test_xid_79_ends_with_74_and_no_relaunch(rig, start):

@@ -65,12 +65,13 @@ def test_unix_socket_is_removed_between_attempts(rig, once):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_embedding_model_is_verified_though_no_flag_says_what_it_is(roomy, once, engine):
-    assert once(roomy(engine=engine, task="embed")).ready()["verified"]
+@pytest.mark.parametrize("task", ["embed", "rerank"])
+def test_pooling_model_is_verified_though_no_flag_says_what_it_is(roomy, once, engine, task):
+    assert once(roomy(engine=engine, task=task)).ready()["verified"]
 
 
 def test_model_that_takes_no_request_of_ours_is_unverified_not_failed(roomy, once):
-    run = once(roomy(task="rerank"))
+    run = once(roomy(task="classify"))
     assert (run.code, run.ready()["verified"]) == (0, False) and "unverified" in run.said
 
 
@@ -80,7 +81,7 @@ def test_decode_role_is_sent_no_request(roomy, once):
     assert not machine.launches()[0].get("prompts")
 
 
-@pytest.mark.parametrize(("mode", "longest"), [("request", 1), ("prefill", 8192), ("full", 40944)])
+@pytest.mark.parametrize(("mode", "longest"), [("request", 6), ("prefill", 8192), ("full", 40944)])
 def test_probe_modes_send_what_they_say(roomy, once, mode, longest):
     machine = roomy()
     assert once(machine, options=["--probe", mode]).ready()["check"] == mode

@@ -36,6 +36,7 @@ class Api:
             ("POST", "/v1/completions"): self.complete,
             ("POST", "/v1/chat/completions"): self.chat,
             ("POST", "/v1/embeddings"): self.embed,
+            ("POST", "/v1/rerank"): self.rerank,
         }
 
     def respond(self, method, path, authorization, body):
@@ -71,7 +72,7 @@ class Api:
         return 200, {"object": "list", "data": [card]}
 
     def complete(self, request):
-        return self._generate(request, request["prompt"], {"text": " ok"})
+        return self._generate(request, request["prompt"], {"text": self.launch.scenario.answer})
 
     def chat(self, request):
         prompt = " ".join(str(message["content"]) for message in request["messages"])
@@ -82,6 +83,12 @@ class Api:
             return error(400, "The model does not support Embeddings API")
         data = [{"index": 0, "object": "embedding", "embedding": [0.6, 0.8]}]
         return self._run(request, request["input"], 0, {"object": "list", "data": data})
+
+    def rerank(self, request):
+        if self.settings.task != "rerank":
+            return error(400, "The model does not support Rerank (Score) API")
+        results = [{"index": 0, "relevance_score": 0.9}]
+        return self._run(request, request["query"], 0, {"results": results})
 
     def step(self, method, *args):
         """Call the engine, and tell whether it survived."""

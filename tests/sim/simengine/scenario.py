@@ -107,7 +107,8 @@ class Scenario:
     hidden_rank: int | None = None  # only this rank pays the hidden costs
     graph_piece_mib: float = 20  # the allocation that an OOM in capture reports
 
-    task: str = "generate"  # or "embed", or "rerank"
+    task: str = "generate"  # or "embed", "rerank" or "classify", which has no route here
+    answer: str = " ok"  # the text of every completion
     request_s: float = 0.0
     preemptions_per_s: float = 0.0  # non-zero also reports a full cache
     peers_join_s: float | None = 0.0  # ranks on other nodes; None means never
