@@ -20,7 +20,7 @@ from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.problem import Problem
 from autolaunch.process.relay import Console
-from autolaunch.supervisor.cautions import cautions, holders
+from autolaunch.supervisor.cautions import cautions, holders, idle_gpus
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.verify import Ready
@@ -70,7 +70,7 @@ class Report:
         workload, self._number, self._phase = self._known.workload, number, None
         self._log = None
         rewrites, before = self._known.inputs.edits, self._rewrites
-        if taken_out := [edit for edit in before if edit not in rewrites]:
+        if taken_out := fixes.taken_back(before, rewrites):
             self.say(f"this did not help, and is taken back: {fixes.text(taken_out)}")
         for line in fixes.announcements([edit for edit in rewrites if edit not in before]):
             self.say(line)
@@ -227,6 +227,7 @@ class Report:
             "planning", lambda: [*fixes.left_to_the_user(inputs, failure)], []
         )
         options += [text.mask(option, self._secrets) for option in found]
+        options += self.survive("planning", lambda: idle_gpus(self._known, evidence, failure), [])
         self.say(f"failed ({failure.cause}): {summary}")
         for quote in quotes:
             self.say(f"  | {quote}")

@@ -152,7 +152,8 @@ class Verifier:
         self._prober, answer = self._prober.request(architectures, launch.options.stall_timeout)
         is_our_guess = self._prober.endpoint.interface != endpoint.interface
         if answer.declined or (not answer.ok and is_our_guess):
-            fact = f"it takes none of the test requests, and gave {_got(answer)}"
+            kind = self._prober.endpoint.interface
+            fact = f"it takes none of the test requests; the one for {kind} got {_got(answer)}"
             return self._ready(description, "health", fact)
         if not answer.ok:
             is_final = answer.status and self._failed_again()
