@@ -128,6 +128,31 @@ def endings():
     return seen
 
 
+def two_users_on_one_card():
+    """Their units are sandboxed, and have nothing in common but the host's /dev/shm."""
+    subprocess.run(["useradd", "operator-2"], check=True)
+    folder, slow = Path("/srv/sim"), [sim.slow("weights", 40, "none")]
+    first = sim.Rig(folder, gpus=["L40S"], faults=slow, lifetime_s=3000)
+    second = sim.Rig(folder, beside=first, model="tiny", faults=slow, lifetime_s=3000)
+    subprocess.run(["chmod", "-R", "a+rwX", folder, HOME], check=True)
+    sandbox = "PrivateTmp=yes\nPrivateDevices=yes\nProtectSystem=strict\n"
+    sandbox += f"ReadWritePaths={folder}\nUMask=0\n"
+    for name, machine, memory, user in [
+        ("a", first, "27G", USER),
+        ("b", second, "9G", "operator-2"),
+    ]:
+        del machine.env["AUTOLAUNCH_LOCK_DIR"]
+        words = ["--memory", memory, *machine.command()]
+        install(name, words, machine.env, f"{sandbox}User={user}\n")
+    started = subprocess.run(["systemctl", "start", "a", "b"]).returncode
+    return {
+        "start": started,
+        "users": [Path(f"/proc/{show(name)['MainPID']}").owner() for name in "ab"],
+        "launches": [first.launches(), second.launches()],
+        "journal": output("journalctl", "-t", "autolaunch", "-o", "cat"),
+    }
+
+
 def main():
     subprocess.run(["useradd", "--create-home", USER], check=True)
     FOLDER.mkdir()
@@ -135,7 +160,8 @@ def main():
     sim.rig.library_folder = lambda: shutil.copytree(HERE / "nvml", "/opt/nvml", dirs_exist_ok=True)
     os.chmod(sim.rig.library_folder(), 0o755)
     try:
-        print(json.dumps({**life_of_a_service(), **endings()}))
+        seen = [globals()[part]() for part in sys.argv[1:]]
+        print(json.dumps({key: value for part in seen for key, value in part.items()}))
     finally:
         journal = output("journalctl", "-o", "short-monotonic", "-t", "autolaunch", "-t", "systemd")
         print(journal, file=sys.stderr)

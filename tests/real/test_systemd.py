@@ -1,4 +1,4 @@
-"""Generated units under a real systemd, with the simulated engine. One boot serves every test."""
+"""Generated units under a real systemd, with the simulated engine. One boot serves most tests."""
 
 import compileall
 import json
@@ -24,7 +24,11 @@ VARIABLE = '50% of $HOME\'s "a\\b"\nand a second line'
 
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("machine")
+    return boot(tmp_path_factory.mktemp("machine"), "life_of_a_service endings")
+
+
+def boot(folder, parts):
+    """`parts` names functions of systemd_guest.py."""
     folder.chmod(0o755)
     sources = [ROOT / "autolaunch", ROOT / "profiles", ROOT / "tests/sim"]
     for spec in map(PathFinder.find_spec, LIBRARIES):  # sh, once imported, has no spec
@@ -36,7 +40,7 @@ def seen(tmp_path_factory):
     given = {"key": KEY, "flags": FLAGS, "variable": VARIABLE}
     (folder / "given.json").write_text(json.dumps(given))
     (folder / "run").write_text(
-        f"#!/bin/sh\nPYTHONPATH={vm.MOUNT} exec python3 {vm.MOUNT}/systemd_guest.py\n"
+        f"#!/bin/sh\nPYTHONPATH={vm.MOUNT} exec python3 {vm.MOUNT}/systemd_guest.py {parts}\n"
     )
     (folder / "run").chmod(0o755)
     output = vm.run(folder, timeout_s=2000)
@@ -107,3 +111,13 @@ def test_late_mount_is_tried_again_slowly(seen):
 
 def test_frozen_supervisor_is_ended_with_its_engine(seen):
     assert (seen["frozen"]["Result"], seen["frozen_left"]) == ("watchdog", [])
+
+
+@pytest.mark.slow
+def test_sandboxed_units_of_two_users_take_turns_on_a_card(tmp_path):
+    seen = boot(tmp_path, "two_users_on_one_card")
+    assert (seen["start"], seen["users"]) == (0, ["operator-1", "operator-2"])
+    contexts = [[launch["context"] for launch in one] for one in seen["launches"]]
+    assert contexts == [[40960], [8192]]
+    assert seen["journal"].count("for a turn on GPU 0") == 1
+    assert "no longer waiting" not in seen["journal"]
