@@ -1,6 +1,9 @@
 import contextlib
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -8,21 +11,24 @@ import psutil
 from autolaunch.cli import output, parser
 from autolaunch.core.causes import Exit
 from autolaunch.core.failure import UsageError
-from autolaunch.core.units import size
 from autolaunch.engines import command_text
 from autolaunch.host import gpus, namespaces
-from autolaunch.state import history, location, privacy, records
+from autolaunch.messages import status_text
+from autolaunch.state import history, location, privacy, records, story
 from autolaunch.state.schema import Record
 
-_FAILURES_SHOWN = 5
+_FAILURES_LISTED = 20
+_DOWN_IS_SHOWN_FOR = datetime.timedelta(days=7)
+_PRIVATE = "state is private to its owner, so run `autolaunch status` as that user or as root"
 
 
 def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "status",
         "autolaunch status [--json] [--history] [--state-dir DIR]",
-        "Show the servers that run under autolaunch, the settings that it remembers\n"
-        "from earlier starts, and the latest failures.",
+        "Show the servers that run under autolaunch, each with its restarts, downtime,\n"
+        "failures and reductions, and the settings remembered from earlier starts.\n"
+        "Without --state-dir, the servers of generated systemd units are shown too.",
     )
     arguments.add_argument("--json", action="store_true", help="print JSON")
     arguments.add_argument(
@@ -30,37 +36,76 @@ def main(words: Sequence[str]) -> int:
     )
     arguments.add_options(["state_dir"])
     parsed = arguments.parse(words)
-    folder = location.folder(parser.value(parsed, "state_dir", str))
+    chosen = parser.value(parsed, "state_dir", str)
+    own = location.folder(chosen)
+    parts = [_read(own)]
+    for folder in [] if chosen else location.of_units():
+        try:
+            parts += [] if folder == own else [_read(folder)]
+        except UsageError as error:
+            output.complain(f"warning: a service is left out: {error}")
+    data: dict[str, Any] = {"state_dir": str(own)}
+    data |= {key: [entry for part in parts for entry in part[key]] for key in parts[0]}
+    events = sorted(data.pop("history"), key=lambda event: str(event["time"]))
+    failures = [event for event in events if event["event"] in ("failure", "gave_up")]
+    data["failures"] = failures[-_FAILURES_LISTED:]
+    # The first release stored secrets that it did not recognise.
+    data = command_text.scrubbed(data | ({"history": events} if parsed.history else {}))
+    if parsed.json:
+        output.show_json(data)
+    elif parsed.history:
+        output.show(*[*map(status_text.event_line, data["history"])] or [f"no history in {own}"])
+    else:
+        output.show(*status_text.overview(data))
+    return Exit.OK
+
+
+def _read(folder: Path) -> dict[str, list[dict[str, Any]]]:
     unreadable = privacy.unreadable(folder)
-    advice = "state is private to its owner, so run `autolaunch status` as that user or as root"
     if folder in unreadable:
-        raise UsageError(f"cannot read {folder}: {advice}")
+        raise UsageError(f"cannot read {folder}: {_PRIVATE}")
     try:
-        events = list(history.events(folder))
-        failures = [event for event in events if event["event"] in ("failure", "gave_up")]
-        data = {
-            "state_dir": str(folder),
-            "running": _with_memory(history.running(folder)),
-            "remembered": [_summary(record) for record in records.readable(folder)],
-            "failures": failures[-_FAILURES_SHOWN:],
-        }
+        events, running = list(history.events(folder)), _with_memory(history.running(folder))
+        remembered = [_summary(record) for record in records.readable(folder)]
     except OSError as error:
         raise UsageError(f"cannot read {folder}: {error.strerror}") from None
     if unreadable:
-        if not (events or data["running"] or data["remembered"]):
-            raise UsageError(f"cannot read {unreadable[0]}: {advice}")
+        if not (events or running or remembered):
+            raise UsageError(f"cannot read {unreadable[0]}: {_PRIVATE}")
         others = f" and {len(unreadable) - 1} more" if unreadable[1:] else ""
-        output.complain(f"warning: {unreadable[0]}{others} cannot be read: {advice}")
-    # The first release stored secrets that it did not recognise.
-    data = command_text.scrubbed(data)
-    events = command_text.scrubbed(events if parsed.history else [])
-    if parsed.json:
-        output.show_json(data | ({"history": events} if parsed.history else {}))
-    elif parsed.history:
-        output.show(*map(_event_line, events) if events else [f"no history in {folder}"])
-    else:
-        output.show(*_overview(data))
-    return Exit.OK
+        output.complain(f"warning: {unreadable[0]}{others} cannot be read: {_PRIVATE}")
+    for event in events:
+        if event["event"] in ("failure", "gave_up"):
+            event["log"] = _saved_output(folder, event.get("log"))
+    recently = datetime.datetime.now(datetime.timezone.utc) - _DOWN_IS_SHOWN_FOR
+    stories = story.stories(events, [server["pid"] for server in running])
+    told, where = {one.pid: one for one in stories}, {"state_dir": str(folder)}
+    return {
+        "running": [one | _told(told.get(one["pid"], story.Story())) | where for one in running],
+        "down": [
+            {"command": one.command, "gave_up": one.gave_up} | _told(one) | where
+            for one in stories
+            if one.gave_up and one.has_served and one.last_time > recently.isoformat()
+        ],
+        "remembered": [record | where for record in remembered],
+        "history": events,
+    }
+
+
+def _saved_output(folder: Path, written_as: object) -> str | None:
+    """A container that shares the folder knew it by another path."""
+    path = folder.absolute() / "logs" / os.path.basename(str(written_as))
+    return str(path) if os.path.isfile(path) else None
+
+
+def _told(one: story.Story) -> dict[str, Any]:
+    return {
+        "restarts": one.restarts,
+        "downtime_s": one.downtime_s(time.time()),
+        "reduced": one.reduced,
+        "causes": [str(event.get("cause")) for event in one.failures],
+        "failures": one.failures[-_FAILURES_LISTED:],
+    }
 
 
 def _with_memory(servers: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -88,53 +133,3 @@ def _summary(record: Record) -> dict[str, Any]:
         "changes": dict(verified[-1].changes) if verified else None,
         "failures": [attempt.failure.cause for attempt in record.attempts if attempt.failure],
     }
-
-
-def _overview(data: Mapping[str, Any]) -> Iterator[str]:
-    yield "running" + ("" if data["running"] else ": nothing")
-    for server in data["running"]:
-        facts = [f"pid {server['pid']}: {server.get('state')} since {_local(server.get('since'))}"]
-        if server.get("state") in ("serving", "hanging"):
-            facts += [f"at {server.get('url')}", f"context {server.get('context')}"]
-        memory = {"on GPUs": server["gpu_bytes"], "of RAM": server["host_bytes"]}
-        facts += [f"{size(used)} {where}" for where, used in memory.items() if used]
-        yield from (f"  {', '.join(facts)}", f"    {_words(server.get('command'))}")
-    yield f"remembered in {data['state_dir']}" + ("" if data["remembered"] else ": nothing")
-    for record in data["remembered"]:
-        result = "not verified yet"
-        if (changes := record["changes"]) is not None:
-            listed = (f"{key} {'auto' if value == -1 else value}" for key, value in changes.items())
-            result = f"context {record['context']}, with {', '.join(listed) or 'no change'}"
-        yield f"  {_words(record['command'])}"
-        version = record["engine_version"] or "unknown version"
-        yield f"    {version} on {_devices(record['devices'])}: {result}"
-    if data["failures"]:
-        yield "last failures (--history lists all of them)"
-        yield from (f"  {_event_line(event)}" for event in data["failures"])
-
-
-def _event_line(event: Mapping[str, Any]) -> str:
-    name, detail = event["event"], event.get("summary") or event.get("message") or ""
-    if name in ("start", "launch"):
-        detail = _words(event.get("command"))
-    elif name == "ready":
-        detail = f"{event.get('url')}, context {event.get('context')}"
-    elif name in ("failure", "gave_up"):
-        evidence = _words(event.get("evidence"))[:200]
-        detail = f"{event.get('cause')}: {detail} | {evidence}".rstrip(" |")
-    return f"{_local(event['time'])} [{event.get('supervisor')}] {name} {detail}".rstrip()
-
-
-def _devices(names: object) -> str:
-    return f"{len(names)} x {names[0]}" if isinstance(names, list) and names else "unknown devices"
-
-
-def _words(items: object) -> str:
-    return " ".join(map(str, items)) if isinstance(items, list) else ""
-
-
-def _local(time: Any) -> str:
-    try:
-        return f"{datetime.datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M:%S}"
-    except (TypeError, ValueError, OverflowError):
-        return "?"

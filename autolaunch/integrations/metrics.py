@@ -63,6 +63,9 @@ class Metrics:
         yield CounterMetricFamily(
             "autolaunch_restarts", "Restarts of a server that had been ready.", self._restarts
         )
+        if "concessions" in figures:
+            meaning = "1 if the server has less than its command asks for, else 0."
+            yield GaugeMetricFamily("autolaunch_reduced", meaning, bool(figures["concessions"]))
         for field, (name, meaning) in _FIGURES.items():
             # A context of 0 stands for one that is unknown; no headroom is a real reading.
             if figures.get(field) or (field == "headroom_bytes" and figures.get(field) == 0):

@@ -9,6 +9,8 @@ from autolaunch.core import blocking, folders
 from autolaunch.host import namespaces
 from autolaunch.models import caches
 
+_SYSTEM_UNITS = Path("/var/lib")
+
 
 def folder(state_dir: str | None, download_dir: str | None = None) -> Path:
     # systemd joins several state directories with colons.
@@ -19,6 +21,13 @@ def folder(state_dir: str | None, download_dir: str | None = None) -> Path:
         with contextlib.suppress(OSError):
             return blocking.within(state.TIMEOUT_S, lambda: _persistent(default, download_dir))
     return default
+
+
+def of_units() -> list[Path]:
+    """Returns the state folders of generated units, whether they are the system's or the user's."""
+    # Before version 254, systemd kept a user's StateDirectory= with their configuration.
+    homes = (_SYSTEM_UNITS, folders.users("STATE").parent, folders.users("CONFIG").parent)
+    return [path for home in homes for path in sorted(home.glob("autolaunch-*")) if path.is_dir()]
 
 
 def _persistent(default: Path, download_dir: str | None) -> Path:

@@ -31,7 +31,7 @@ def _write(folder: Path, lines: Sequence[str], cause: str, secrets: Sequence[str
     logs = folder.absolute() / "logs"
     privacy.make_folders(folder, logs)
     now = datetime.datetime.now(datetime.timezone.utc)
-    fd, path = tempfile.mkstemp(".log", f"{now:%Y%m%dT%H%M%S}Z-{cause}-", logs)
+    fd, path = tempfile.mkstemp(".log", f"{now:%Y%m%dT%H%M%S.%f}Z-{cause}-", logs)
     with open(fd, "w", encoding="utf-8") as file:
         file.writelines(f"{text.mask(line, secrets)}\n" for line in lines)
     for old in sorted(logs.glob("*T*Z-*.log"))[:-_KEPT_FILES]:
