@@ -30,13 +30,11 @@ def make_image(name, paths, *changes):
     (base / "bin").mkdir(parents=True)
     (base / "tmp").mkdir()
     shutil.copy("/bin/busybox", base / "bin")
-    for tool in ("sh", "cp"):
+    for tool in ("sh", "cp", "sleep"):
         (base / "bin" / tool).symlink_to("busybox")
     own = [word for path in paths for word in ("-C", "/", str(path).lstrip("/"))]
     output("tar", "-chf", f"{base}.tar", "-C", base, ".", *own)
-    output(
-        *PODMAN, "import", "-q", *(f"--change={change}" for change in changes), f"{base}.tar", name
-    )
+    output(*PODMAN, "import", *(f"--change={change}" for change in changes), f"{base}.tar", name)
 
 
 def in_a_bare_image():

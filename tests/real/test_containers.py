@@ -1,4 +1,4 @@
-"""The self-contained build beside real engines, and its printed line under a real podman."""
+"""The self-contained build beside real engines, and under a real podman, Docker and kubelet."""
 
 import json
 import re
@@ -67,24 +67,52 @@ def test_build_repairs_llamacpp_with_nothing_on_the_path(build, start, tmp_path)
     assert run.stop() == 0
 
 
-@pytest.fixture(scope="module")
-def seen(build):
+def in_the_machine(build, script, packages):
+    """Returns the JSON of each line that the script prints there."""
     folder = build.parent
     folder.chmod(0o755)
-    for source in (ROOT / "tests/sim", Path(yaml.__file__).parent):
-        shutil.copytree(source, folder / source.name)
-    shutil.copytree(library_folder(), folder / "nvml")
-    shutil.copy(ROOT / "docs/examples/Containerfile", folder)
-    shutil.copy(Path(__file__).with_name("podman_guest.py"), folder)
-    (folder / "run").write_text(f"#!/bin/sh\nexec python3 {vm.MOUNT}/podman_guest.py\n")
+    for source, name in (
+        (ROOT / "tests/sim", "sim"),
+        (Path(yaml.__file__).parent, "yaml"),
+        (library_folder(), "nvml"),
+        (ROOT / "docs/examples", "."),
+    ):
+        shutil.copytree(source, folder / name, dirs_exist_ok=True)
+    for name in ("podman_guest.py", script):
+        shutil.copy(Path(__file__).with_name(name), folder)
+    (folder / "run").write_text(f"#!/bin/sh\nexec python3 {vm.MOUNT}/{script}\n")
     (folder / "run").chmod(0o755)
-    output = vm.run(folder, timeout_s=2400)
+    output = vm.run(folder, 2900, packages)
     assert output, "the check in the virtual machine failed: see its console"
-    return json.loads(output)
+    return [json.loads(line) for line in output.splitlines()]
 
 
-def test_build_runs_as_any_user_in_an_image_without_python_or_a_c_library(seen):
-    assert seen["version"].startswith("autolaunch ")
+@pytest.fixture(scope="module")
+def podman(build):
+    return in_the_machine(build, "podman_guest.py", vm.WITH_PODMAN)[0]
+
+
+@pytest.fixture(scope="module")
+def docker_and_kubelet(build):
+    shutil.copy(engines.installed("kubelet") / "bin/kubelet", build.parent)
+    return in_the_machine(build, "docker_guest.py", vm.WITH_DOCKER)
+
+
+@pytest.fixture(params=["podman", pytest.param("docker", marks=pytest.mark.slow)])
+def seen(request):
+    if request.param == "podman":
+        return request.getfixturevalue("podman")
+    return request.getfixturevalue("docker_and_kubelet")[0]
+
+
+@pytest.fixture
+def pod(docker_and_kubelet):
+    assert docker_and_kubelet[1:], "the kubelet's part failed: see the machine's console"
+    return docker_and_kubelet[1]
+
+
+def test_build_runs_as_any_user_in_an_image_without_python_or_a_c_library(podman):
+    assert podman["version"].startswith("autolaunch ")
 
 
 def test_printed_line_repairs_and_serves_as_the_first_process(seen):
@@ -95,14 +123,35 @@ def test_printed_line_repairs_and_serves_as_the_first_process(seen):
     assert seen["first_process"].startswith("/opt/autolaunch/")
 
 
-def test_podman_stop_drains_the_engine_and_exits_0(seen):
+def test_stop_drains_the_engine_and_exits_0(seen):
     assert seen["launches"][-1]["sigterms"] == 1
     assert seen["stopped"]["State"]["ExitCode"] == 0
     assert seen["stopped"]["Config"]["StopTimeout"] == 90
 
 
-def test_every_option_of_podman_is_read_with_or_without_a_value_as_it_reads_it(seen):
+def test_every_option_is_read_with_or_without_a_value_as_the_program_reads_it(seen):
     options = re.findall(r"(?m)^ +(?:(-\w), )?(--[\w-]+)( \S)?", seen["help"])
-    assert len(options) > 100
+    assert len(options) > 90
     for short, name, takes_value in options:
         assert {word in SWITCHES for word in (short, name) if word} == {not takes_value}, name
+
+
+@pytest.mark.slow
+def test_pod_lives_through_a_repair_and_is_ready_only_after_it(pod):
+    assert [launch["cause"] for launch in pod["launches"]] == ["context_exceeds_kv", None]
+    assert not pod["during_the_repair"]["ready"]
+    assert pod["ready"]["restartCount"] == 0
+    assert pod["completion"]["usage"]["completion_tokens"] == 8
+
+
+@pytest.mark.slow
+def test_deleted_pod_drains_within_its_grace_period(pod):
+    assert pod["history"][-2:] == ["stopping", "stopped"]
+    assert pod["launches"][-1]["sigterms"] == 1
+    assert any("with timeout 120" in line for line in pod["stops"])
+
+
+@pytest.mark.slow
+def test_kubelet_reads_the_exit_code_and_the_termination_log(pod):
+    assert pod["too_small"]["exitCode"] == 78
+    assert pod["too_small"]["message"].startswith("autolaunch failed (context_exceeds_kv)")

@@ -1,4 +1,4 @@
-"""A Debian virtual machine with a real systemd and podman, no network, and a disk that forgets.
+"""A Debian virtual machine with a real systemd and podman or Docker, no network, and a disk that forgets.
 
     output = vm.run(folder, timeout_s=600)
 
@@ -19,11 +19,10 @@ import pytest
 
 MOUNT = Path("/check")
 _TOOLS = ("apt-get", "debootstrap", "mke2fs", "qemu-system-x86_64")
-_PACKAGES = (
-    "systemd,systemd-sysv,udev,python3,linux-image-cloud-amd64,"
-    # debootstrap does not choose among alternatives, such as those for podman's network.
-    "podman,crun,netavark,iptables,busybox-static"
-)
+_BASE = "systemd,systemd-sysv,udev,python3,linux-image-cloud-amd64,"
+# debootstrap does not choose among alternatives, such as those for podman's network.
+WITH_PODMAN = _BASE + "podman,crun,netavark,iptables,busybox-static"
+WITH_DOCKER = _BASE + "docker.io,containerd,runc,iproute2,iptables,busybox-static"
 _CHECK_SERVICE = f"""\
 [Unit]
 SuccessAction=poweroff-force
@@ -38,15 +37,15 @@ StandardError=file:/dev/console
 """
 
 
-def run(folder, timeout_s=900):
+def run(folder, timeout_s=900, packages=WITH_PODMAN):
     """The output of `folder/run`. Its stderr and the console are printed, for a failed test."""
-    image = _image()
+    image = _image(packages)
     with tempfile.TemporaryDirectory() as scratch:
         disk, console, output = (Path(scratch, name) for name in ("disk", "console", "output"))
         _make_disk(folder, disk)
         boot = "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.unit=check.service"
         machine = [
-            *("qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-no-reboot"),
+            *("qemu-system-x86_64", "-accel", "tcg", "-m", "2048", "-no-reboot"),
             *("-nic", "none", "-display", "none", "-monitor", "none"),
             *("-serial", f"file:{console}", "-serial", f"file:{output}"),
             *("-kernel", image / "vmlinuz", "-initrd", image / "initrd.img", "-append", boot),
@@ -60,20 +59,20 @@ def run(folder, timeout_s=900):
         return output.read_text(errors="replace")
 
 
-def _image():
+def _image(packages):
     if missing := [tool for tool in _TOOLS if not shutil.which(tool)]:
         _cannot(f"the virtual machine needs {', '.join(missing)}")
     if os.geteuid() or platform.machine() != "x86_64":
         _cannot("the virtual machine is built by root, on x86-64")
     release, mirror = _debian()
-    recipe = hashlib.sha256((_PACKAGES + _CHECK_SERVICE).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256((packages + _CHECK_SERVICE).encode()).hexdigest()[:12]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "autolaunch")
     cache.mkdir(parents=True, exist_ok=True)
     image = cache / f"vm-{release}-{recipe}"
     with open(cache / "vm.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not image.exists():
-            _build(image, release, mirror)
+            _build(image, release, mirror, packages)
     return image
 
 
@@ -87,11 +86,11 @@ def _debian():
     return release, mirrors[0]
 
 
-def _build(image, release, mirror):
+def _build(image, release, mirror, packages):
     with tempfile.TemporaryDirectory(dir=image.parent) as scratch:
         root, draft = Path(scratch, "root"), Path(scratch, "image")
         subprocess.run(
-            ["debootstrap", "--variant=minbase", f"--include={_PACKAGES}", release, root, mirror],
+            ["debootstrap", "--variant=minbase", f"--include={packages}", release, root, mirror],
             check=True,
         )
         (root / "etc/systemd/system/check.service").write_text(_CHECK_SERVICE)
@@ -104,7 +103,7 @@ def _build(image, release, mirror):
 
 
 def _make_disk(folder, path):
-    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", folder, path, "2G"], check=True)
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", folder, path, "4G"], check=True)
 
 
 def _cannot(reason):
