@@ -1,4 +1,4 @@
-"""Runs inside the virtual machine: the printed line under Docker, then the example under a kubelet."""
+"""Runs inside the virtual machine: the printed line under Docker, and the pod under a kubelet."""
 
 import contextlib
 import json
@@ -77,7 +77,7 @@ def start_kubelet():
 
 
 def apply(machine, *flags):
-    """The example's pod, with the simulated engine. Its probes and grace period stay as they are."""
+    """Starts the example's pod with the simulated engine. Its probes and grace period stay."""
     deployment, _ = yaml.safe_load_all((HERE / "deployment.yaml").read_text())
     spec = deployment["spec"]["template"]["spec"] | {"hostNetwork": True}
     (copier,), (server,) = spec["initContainers"], spec["containers"]

@@ -1,4 +1,4 @@
-"""A Debian virtual machine with a real systemd and podman or Docker, no network, and a disk that forgets.
+"""A Debian virtual machine with systemd and podman or Docker, no network, and a disk that forgets.
 
     output = vm.run(folder, timeout_s=600)
 
