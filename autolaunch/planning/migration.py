@@ -1,6 +1,7 @@
 """Rewrites a command that was written for an older version of its engine."""
 
 import fnmatch
+import functools
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -39,11 +40,11 @@ def before_launch(workload: Workload, installed: Collection[str] | None = None) 
     have kept a flag that the release of the same number has lost.
     """
     is_standard = recognise.find(workload.command.argv, [workload.profile.name]) is not None
-    table = _table(workload)
+    table = migration_table.entries(workload.profile.name)
     current = [
         entry
         for entry in table
-        if _is_certain(entry, workload.version_text)
+        if _is_certain(entry.versions, workload.version_text)
         # A program of the user's own may declare any flag.
         and (is_standard or entry.kind == "variable")
         and not (installed and _concerns_the_name(entry) and entry.old in installed)
@@ -62,12 +63,12 @@ def after_error(workload: Workload, failure: Failure) -> Migration:
     """Acts on what the engine's error names, whatever its version."""
     if failure.cause not in ("bad_arguments", "unknown"):
         return Migration()
-    table = _table(workload)
+    table = migration_table.entries(workload.profile.name)
     rejected = rejected_words.find(workload.profile.name, failure.lines)
     named = [entry for one in rejected for entry in _entries_for(one, table)]
     named.sort(key=_preference(table, workload.version))
     # A successor may have been given up in its turn.
-    later = [e for e in table if not e.ignored and _is_certain(e, workload.version_text)]
+    later = [e for e in table if not e.ignored and _is_certain(e.versions, workload.version_text)]
     migration = _rewrite(workload, named, later)
     unexplained = [
         one.name
@@ -128,23 +129,15 @@ def _extended(
     return replace(migration, advice=advice, edits=migration.edits + found.edits)
 
 
-def _table(workload: Workload) -> list[Entry]:
-    """With an entry for `--no-X` wherever the engine took that for a switch X that is gone."""
-    table = migration_table.entries(workload.profile.name)
-    if not workload.profile.data["syntax"].get("negations"):
-        return table
-    switches = (entry for entry in table if entry.kind == "switch")
-    return table + [Entry(f"--no-{entry.old[2:]}", "switch", entry.versions) for entry in switches]
-
-
-def _is_certain(entry: Entry, version_text: str | None) -> bool:
+@functools.cache
+def _is_certain(condition: str | None, version_text: str | None) -> bool:
     version = versions.parse(version_text)
-    if version is None or entry.versions is None:
+    if version is None or condition is None:
         return False
     # 0.18.0rc1 and 0.18.0.dev5 may still have what 0.18.0 has lost.
     is_early = _PRE_RELEASE.match(version_text or "")
     earliest = (*version[:-1], version[-1] - 1) if is_early else version
-    return versions.within(version, entry.versions) and versions.within(earliest, entry.versions)
+    return versions.within(version, condition) and versions.within(earliest, condition)
 
 
 def _concerns_the_name(entry: Entry) -> bool:

@@ -1,12 +1,13 @@
 """Finds the flags that are probably typos, and the names that were probably meant."""
 
 import difflib
+import functools
 from collections.abc import Collection, Iterable, Sequence
 
 from autolaunch import profiles
 from autolaunch.engines.workload import Workload
 from autolaunch.planning import spelled_flags
-from autolaunch.profiles import Profile
+from autolaunch.profiles import Profile, migration_table
 from autolaunch.profiles.migration_table import Entry
 
 # How alike two names must be, by difflib's ratio. A flag that is missing only from our own lists
@@ -18,7 +19,7 @@ _LONGEST_NAME = 80
 
 def unlisted(workload: Workload, table: Sequence[Entry]) -> list[str]:
     """The long flags of the command that are on none of our lists."""
-    listed = _listed(workload.profile, table) | {entry.old for entry in table}
+    listed = _listed(workload.profile) | {entry.old for entry in table}
     names = (name for name in spelled_flags.find(workload) if name.startswith("--"))
     return [name for name in names if not _is_accepted(name, listed, workload.profile)]
 
@@ -28,30 +29,30 @@ def warnings(
 ) -> list[str]:
     profile, names = workload.profile, unlisted(workload, table)
     if installed:
-        absent = (name for name in names if not _is_accepted(name, installed, profile))
+        absent = [name for name in names if not _is_accepted(name, installed, profile)]
         return [
             f"The installed {profile.title} does not declare {name}. Did you mean {nearest}?"
             for name, nearest in _nearest(absent, installed, _ALIKE_IF_ABSENT)
         ]
     return [
         f"{name} is not a flag of {profile.title} that autolaunch knows. Did you mean {nearest}?"
-        for name, nearest in _nearest(names, _listed(profile, table), _ALIKE_IF_UNLISTED)
+        for name, nearest in _nearest(names, _listed(profile), _ALIKE_IF_UNLISTED)
     ]
 
 
 def corrections(profile: Profile, table: Sequence[Entry], rejected: Iterable[str]) -> list[str]:
     """For flags that the engine has rejected, and that the table does not explain."""
-    listed = _listed(profile, table) - {entry.old for entry in table if not entry.is_about_a_value}
+    listed = _listed(profile) - {entry.old for entry in table if not entry.is_about_a_value}
     # A listed flag that is rejected is no typo: it is newer than this version of the engine.
-    names = (name for name in rejected if name.startswith("--") and name not in listed)
+    names = [name for name in rejected if name.startswith("--") and name not in listed]
     return [
         f"{profile.title} has no flag {name}. Did you mean {nearest}?"
         for name, nearest in _nearest(names, listed, _ALIKE_IF_ABSENT)
     ]
 
 
-def _nearest(names: Iterable[str], known: Collection[str], least: float) -> list[tuple[str, str]]:
-    by_plain_name = {_plain(name): name for name in sorted(known)}
+def _nearest(names: Sequence[str], known: Collection[str], least: float) -> list[tuple[str, str]]:
+    by_plain_name = {_plain(name): name for name in sorted(known)} if names else {}
     return [
         (name, by_plain_name[near])
         for name in names
@@ -64,7 +65,9 @@ def _plain(name: str) -> str:
     return name.replace("_", "-").lower()
 
 
-def _listed(profile: Profile, table: Sequence[Entry]) -> set[str]:
+@functools.cache
+def _listed(profile: Profile) -> set[str]:
+    table = migration_table.entries(profile.name)
     understood = profiles.read(f"understood/{profile.name}")["flags"]
     return {
         *(spelling for flag in profile.flags.values() for spelling in flag.spellings),
@@ -79,4 +82,5 @@ def _is_accepted(name: str, known: Collection[str], profile: Profile) -> bool:
     if profile.data["syntax"].get("negations"):
         forms |= {name.replace("--disable-", "--enable-"), name.replace("--enable-", "--disable-")}
     abbreviates = profile.data["syntax"].get("abbreviations")
-    return any(one in forms or (abbreviates and one.startswith(name)) for one in known)
+    is_known = any(form in known for form in forms)
+    return is_known or bool(abbreviates and any(one.startswith(name) for one in known))

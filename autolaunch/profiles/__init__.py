@@ -109,8 +109,17 @@ def engine(name: str) -> Profile:
     return Profile(name, read(f"engines/{name}"))
 
 
+class _QuickLoader(Loader):  # type: ignore[misc, valid-type]
+    """Loading the profiles is a tenth of the start-up, and nearly all of their values are text."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        is_text = node.tag == self.DEFAULT_SCALAR_TAG
+        return node.value if is_text else super().construct_object(node, deep)
+
+
 def _shipped(name: str) -> dict[str, Any]:
-    data: dict[str, Any] = yaml.load((folders.PROFILES / f"{name}.yaml").read_bytes(), Loader)
+    text = (folders.PROFILES / f"{name}.yaml").read_bytes()
+    data: dict[str, Any] = yaml.load(text, _QuickLoader)
     return data
 
 

@@ -1,7 +1,8 @@
 """What each engine has renamed, reshaped or removed, read from profiles/migrations/."""
 
+import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,9 +43,18 @@ class Entry:
         return self.value is not None or self.kind == "key"
 
 
-def entries(engine: str) -> list[Entry]:
+def entries(engine: str) -> Sequence[Entry]:
     """The user's own come first. Of those that fit a command, the first one applies."""
-    return from_rows(profiles.read(f"migrations/{engine}")["migrations"])
+    return _entries_for(profiles.engine(engine))
+
+
+@functools.cache
+def _entries_for(profile: profiles.Profile) -> Sequence[Entry]:
+    """Where the engine took `--no-X` for a switch X that is gone, that has an entry too."""
+    table = from_rows(profiles.read(f"migrations/{profile.name}")["migrations"])
+    negated = (entry for entry in table if entry.kind == "switch")
+    negations = [Entry(f"--no-{entry.old[2:]}", "switch", entry.versions) for entry in negated]
+    return table + negations if profile.data["syntax"].get("negations") else table
 
 
 def from_rows(rows: list[Mapping[str, Any]]) -> list[Entry]:

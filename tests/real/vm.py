@@ -22,7 +22,7 @@ _TOOLS = ("apt-get", "debootstrap", "mke2fs", "qemu-system-x86_64")
 _BASE = "systemd,systemd-sysv,udev,python3,linux-image-cloud-amd64,"
 # debootstrap does not choose among alternatives, such as those for podman's network.
 WITH_PODMAN = _BASE + "podman,crun,netavark,iptables,busybox-static"
-WITH_DOCKER = _BASE + "docker.io,containerd,runc,iproute2,iptables,busybox-static"
+WITH_DOCKER = _BASE + "docker.io,containerd,runc,apparmor,iproute2,iptables,busybox-static"
 _CHECK_SERVICE = f"""\
 [Unit]
 SuccessAction=poweroff-force
