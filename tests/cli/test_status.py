@@ -47,40 +47,40 @@ def test_night_with_five_different_failures_under_a_unit(rig, start, tmp_path):
     options = ["--stall-timeout", "15", "--hang-timeout", "3", "--status-port", port]
     options += ["--on-event", hook(tmp_path, "cat >> heard")]
     command = machine.command("--gpu-memory-utilization", "0.95", "--hf-token", KEY)
-    run = start([*options, *command], machine.env | {"STATE_DIRECTORY": str(unit)})
+    env = machine.env | {"STATE_DIRECTORY": str(unit)}
+    run = first = start([*options, *command], env)
 
     def send_requests_until_it_fails():
         with pytest.raises(OSError):
             for _ in range(20):
                 complete(ready["url"], model=str(machine.model))
 
-    def send(signum):
-        os.kill(machine.launches()[-1]["pids"]["core"], signum)
-
     ready = run.ready()
     send_requests_until_it_fails()
     run.wait_for("ready", 2)
-    send(signal.SIGSTOP)
-    run.wait_for("ready", 3, timeout_s=120)
+    os.kill(machine.launches()[-1]["pids"]["core"], signal.SIGSTOP)
+    assert run.wait() == 69
+    run = start([*options, *command], env)  # as systemd does
+    run.ready()
     send_requests_until_it_fails()
-    run.wait_for("ready", 4)
+    run.wait_for("ready", 2)
     os.kill(run.events("ready")[-1]["pid"], signal.SIGKILL)
-    run.wait_for("ready", 5)
+    run.wait_for("ready", 3)
 
     report = eventually(lambda: (one := status())["running"][0]["state"] == "serving" and one)
     (server,) = report["running"]
     causes = ["oom_serving", "hang", "nccl", "unknown", "host_oom"]
-    assert server["causes"] == [one["cause"] for one in report["failures"]] == causes
+    assert server["causes"] == [one["cause"] for one in server["failures"]] == causes
     assert (server["restarts"], server["state_dir"]) == (4, str(unit))
-    assert server["downtime_s"] >= 1 + 2 + 4 + 8  # the waits before the four restarts
+    assert server["downtime_s"] >= 1 + 2 + 1 + 2  # the waits before the four restarts
     cut = next(one for one in server["reduced"] if one["flag"] == "--gpu-memory-utilization")
-    assert cut["from"] == 0.95 > cut["to"] and cut["since"] == run.events("ready")[1]["time"]
-    logs = [Path(one["log"]) for one in report["failures"]]
+    assert cut["from"] == 0.95 > cut["to"] and cut["since"] == first.events("ready")[1]["time"]
+    logs = [Path(one["log"]) for one in server["failures"]]
     outputs = [log.read_text() for log in logs]
     assert [OOM in one for one in outputs] == [True, False, False, False, False]
     assert NCCL in outputs[2] and "--api-key ***" in outputs[0] and KEY not in "".join(outputs)
     assert stat.S_IMODE(logs[0].stat().st_mode) == 0o600
-    text = cli("status").stdout
+    print(text := cli("status").stdout)
     assert (
         "4 restarts, down for" in text and f"--gpu-memory-utilization 0.95 -> {cut['to']}" in text
     )
@@ -90,7 +90,8 @@ def test_night_with_five_different_failures_under_a_unit(rig, start, tmp_path):
 
     assert run.stop() == 0
     heard = [json.loads(line) for line in (tmp_path / "heard").read_text().splitlines()]
-    assert heard == [e for e in run.events() if e["event"] in ("ready", "failure", "hanging")]
+    told = ("ready", "failure", "hanging", "gave_up")
+    assert heard == [one for one in (*first.events(), *run.events()) if one["event"] in told]
     assert (status()["running"], status()["down"]) == ([], [])
 
 
