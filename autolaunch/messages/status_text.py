@@ -32,7 +32,8 @@ def overview(data: Data) -> Iterator[str]:
     yield from _remembered(data)
     servers = [*data["running"], *data["down"]]
     told = [event for one in servers for event in (*one["failures"], one.get("gave_up"))]
-    if others := [event for event in data["failures"] if event not in told]:
+    outputs = {event["log"] for event in told if event} - {None}  # an exit repeats its failure
+    if others := [e for e in data["failures"] if e not in told and e["log"] not in outputs]:
         yield f"{'other' if servers else 'last'} failures (--history lists all of them)"
         for event in others[-_FAILURES_SHOWN:]:
             yield f"  {event_line(event)}"
@@ -44,15 +45,15 @@ def _story(server: Data) -> Iterator[str]:
     down_s = server["downtime_s"]
     downtime = f"down for {_duration(down_s)} in all" if down_s else "no downtime"
     yield f"    {count(server['restarts'], 'restart')}, {downtime}"
+    for one in server["reduced"]:
+        old, new = _value(one["from"], "not set"), _value(one["to"], "removed")
+        yield f"    reduced since {_local(one['since'])}: {one['flag']} {old} -> {new}"
     if causes := collections.Counter[str](server["causes"]).most_common():
         yield f"    failures: {', '.join(f'{times} x {cause}' for cause, times in causes)}"
     for event in server["failures"]:
         when = "while serving" if event.get("while_serving") else "while starting"
         yield f"      {_local(event['time'])} {when}: {event.get('summary')}"
         yield from [f"        output: {event['log']}"] if event["log"] else []
-    for one in server["reduced"]:
-        old, new = _value(one["from"], "not set"), _value(one["to"], "removed")
-        yield f"    reduced since {_local(one['since'])}: {one['flag']} {old} -> {new}"
 
 
 def _remembered(data: Data) -> Iterator[str]:
