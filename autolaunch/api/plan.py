@@ -23,11 +23,12 @@ from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.forecast import Forecast, Outcome, forecast, outcome
 from autolaunch.planning.inputs import Inputs
 from autolaunch.planning.problem import Problem
-from autolaunch.supervisor import preflight
+from autolaunch.supervisor import cautions, preflight
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.remembering import Remembered
 
 REQUEST_TOKENS = 2048
+_HOW_TO_SIZE = "`autolaunch size --users N MODEL` finds the fewest GPUs of each kind for a load"
 _AS_GIVEN = "it will start as given, and adjust if that fails"
 
 
@@ -100,6 +101,13 @@ def preview_of(reading: Reading, request_tokens: int = REQUEST_TOKENS) -> Previe
         if figures and fits
         else []
     )
+    options = alternatives(inputs, evidence, None if refusal else end.context) if is_short else []
+    if reading.runs_here:
+        options += cautions.idle_gpus(known, evidence, refusal.failure if refusal else None)
+    if lacks_memory:
+        options.append(_HOW_TO_SIZE)
+    if rows and fits:
+        notes += cautions.beside_others(inputs, min(row["headroom"] for row in rows) * GIB)
     return Preview(
         fits=fits,
         engine=workload.profile.name,
@@ -126,9 +134,7 @@ def preview_of(reading: Reading, request_tokens: int = REQUEST_TOKENS) -> Previe
             "kv_gib": round(given.cache_bytes / GIB, 2) if given else None,
         },
         cause=refusal.failure.cause if refusal else None,
-        options=alternatives(inputs, evidence, None if refusal else end.context)
-        if is_short
-        else [],
+        options=options,
         notes=[text.mask(one, secrets) for one in (*_verdict(inputs, decision, end), *notes)],
         understood=memory.understood,
         not_understood=[text.mask(clause, secrets) for clause in memory.not_understood],
@@ -144,6 +150,9 @@ def _decide(
         if record := remembered.recall():
             note(words.remembered(record.context, len(record.attempts)))
         preflight.write_out_recipe(known, remembered, None, note)
+    absent = None if cards_are_here else known.inputs.machine.cards or ()
+    if refusal := preflight.choose_gpus(known, remembered, note, absent):
+        return [], refusal
     if known.inputs.limits.preflight:
         refusal = preflight.port_refusal(known, note) if cards_are_here else None
         if refusal := refusal or preflight.refusal(known, note, cards_are_here):

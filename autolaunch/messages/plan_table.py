@@ -101,7 +101,10 @@ def section(title: str, items: Sequence[str]) -> Iterator[str]:
     if items:
         yield from ("", title)
     for item in items:
-        yield from wrapped(item, "  ")
+        words, run, command = item.partition(", or run: ")
+        yield from wrapped(words + run, "  ")
+        if command:  # this is never wrapped, so that it can be pasted
+            yield f"    {command}"
 
 
 def wrapped(text: str, indent: str = "") -> list[str]:

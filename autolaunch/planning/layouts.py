@@ -1,11 +1,11 @@
 """The ways in which one server can lay its model over several GPUs."""
 
 from collections.abc import Iterator, Set
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from autolaunch.core.edit import Edit
-from autolaunch.engines import arguments
 from autolaunch.engines.workload import Workload
+from autolaunch.planning import parallel_sizes
 
 _POWERS_OF_TWO = (1, 2, 4, 8, 16, 32)
 _MOST_GPUS = 4096
@@ -61,14 +61,14 @@ def possible(workload: Workload, pinned: Set[str], shares_experts: bool) -> Iter
     else:
         switch = workload.profile.flags.get("expert_parallel")
         can_split = bool(switch and switch.type == "switch") and "expert_parallel" not in pinned
+        with_whole_experts = Layout(flags.tp, 1, flags.dp, can_split).written(workload)
         for tp in [flags.tp] if "tp" in pinned else _POWERS_OF_TWO:
-            if "tp" not in pinned and not _divides(workload, tp):
-                continue
-            for dp in [flags.dp] if "dp" in pinned else _POWERS_OF_TWO if shares_experts else [1]:
-                is_sliced = _slices(workload, "moe_intermediate_size", tp * dp)
-                if is_sliced or can_split or "tp" in pinned:
-                    splits = can_split and (not is_sliced or (shares_experts and dp > 1))
-                    yield Layout(tp, 1, dp, splits)
+            is_sliced = "tp" in pinned or parallel_sizes.divides(workload, tp)
+            if is_sliced or parallel_sizes.divides(with_whole_experts, tp):
+                dps = [flags.dp] if "dp" in pinned else _POWERS_OF_TWO if shares_experts else [1]
+                for dp in dps:
+                    splits = not is_sliced or (shares_experts and dp > 1)
+                    yield Layout(tp, 1, dp, can_split and splits)
 
 
 def _is_settled(workload: Workload) -> bool:
@@ -80,24 +80,3 @@ def _is_settled(workload: Workload) -> bool:
         or (flags.device_ids or flags.devices or flags.split_mode == "none")
         or any(workload.given(flag) not in (None, ("1",)) for flag in _TIED_TO_THE_SIZES)
     )
-
-
-def _divides(workload: Workload, tp: int) -> bool:
-    """KV heads are divided among the ranks, or else copied to an equal number of them."""
-    shape = workload.model.shape
-    if shape is None or shape.heads % tp:
-        return False
-    heads = (group.heads for group in shape.attention if not group.latent)
-    is_even = all(n % tp == 0 or tp % n == 0 for n in heads if n)
-    return is_even and (bool(shape.expert_share) or _slices(workload, "intermediate_size", tp))
-
-
-def _slices(workload: Workload, key: str, ranks: int) -> bool:
-    """The engines refuse a slice of the MLP that cuts through a quantized block."""
-    config = workload.model.config
-    quantization = arguments.as_object(config.get("quantization_config"))
-    block: Any = quantization.get("weight_block_size") or quantization.get("group_size")
-    block, width = block[0] if isinstance(block, list) else block, config.get(key)
-    if ranks == 1 or not (isinstance(block, int) and block > 0 and isinstance(width, int)):
-        return True
-    return width % (ranks * block) == 0
