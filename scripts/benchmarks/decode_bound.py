@@ -34,7 +34,7 @@ SUFFIXES = {"bf16": "-BF16", "fp8": "-FP8", "fp4": "-NVFP4", "int4": "-INT4"}
 
 def is_comparable(run):
     """One server, tensor parallel within one machine, with a stated precision."""
-    is_plain = run["mode"] == "agg" and run["attention_dp_size"] == "1"
+    is_plain = run["mode"] == "agg" and run["attention_dp_size"] in ("", "1")
     is_known = run["model_path"] in MODELS and run["precision"] in SUFFIXES
     return is_plain and is_known and int(run["tp_size"]) <= 8
 
@@ -78,9 +78,7 @@ def main():
         for run, share in measure(Path(sys.argv[1]), scratch):
             shares[run["model_path"]].append(share)
     shares["all"] = [share for some in shares.values() for share in some]
-    print(
-        f"{'measured speed / bound':<34}{'runs':>6}{'above':>7}{'p10':>6}{'median':>8}{'p90':>6}{'most':>6}"
-    )
+    print(f"{'measured speed / bound':<34}  runs  above   p10  median   p90  most")
     for name, some in shares.items():
         low, *_, high = statistics.quantiles(some, n=10)
         print(
