@@ -17,24 +17,30 @@ def named(cards: Sequence[Gpu]) -> str:
 
 def reason(found: Candidate, is_remembered: bool, is_shared: bool, after: Attempt | None) -> str:
     """Completes the sentence that starts with the variable and the parallel sizes."""
-    cards, outlook, is_one = named(found.cards), found.outlook, len(found.cards) == 1
+    cards = named(found.cards)
     if is_remembered:
         return f"for {cards}, as remembered"
     if after and after.cause == "hardware":
         return f"to move to {cards} after the hardware fault"
     if is_shared:
         return f"for {cards}, with the most free memory, since too few GPUs are idle"
-    if not outlook.serves:
+    if not found.outlook.serves:
         return f"for {cards}, the most idle memory there is, though it is unlikely to be enough"
-    load = f"a context of {outlook.context:,} tokens" if outlook.context else "the model"
-    fact = f"for {cards}, which {'is' if is_one else 'are'} idle and should hold {load}"
-    return f"{fact}; the last attempt's GPUs did not" if after and outlook.holds else fact
+    fact = f"for {cards}, which {_prospect(found)}"
+    if after is None or (after.verified and after.failure):
+        return fact
+    is_short = after.failure is None or after.failure.family == "memory"
+    return f"{fact}, since the last placement {'fell short' if is_short else 'did not start'}"
 
 
 def advice(found: Candidate, command_line: str) -> str:
-    outlook, is_one = found.outlook, len(found.cards) == 1
+    fact = f"{named(found.cards)} {_prospect(found)}"
+    return f"{fact}. Let autolaunch pick with --choose-gpus, or run: {command_line}"
+
+
+def _prospect(found: Candidate) -> str:
+    outlook = found.outlook
     load = f"a context of {outlook.context:,} tokens" if outlook.context else "the model"
-    return (
-        f"{named(found.cards)} {'is' if is_one else 'are'} idle, and should hold {load}. "
-        f"Let autolaunch pick with --choose-gpus, or run: {command_line}"
-    )
+    if outlook.gpu_share < 1:
+        load = "part of the model"
+    return f"{'is' if len(found.cards) == 1 else 'are'} idle and should hold {load}"

@@ -43,7 +43,7 @@ class Bounds:
         """No later attempt may have more of these settings."""
         self.reasons: dict[str, str] = {}
         self.withdrawn: set[str] = set()
-        """The engine has rejected our change to these settings, or our `auto` as a context."""
+        """Our change to these settings, or our `auto` as a context, was rejected or futile."""
         self.least_batch = 1
         self.context_limit: int | None = None
         self.free_fraction = math.inf
@@ -51,10 +51,15 @@ class Bounds:
         """Up to this fraction, nothing was left for the KV cache."""
         self.overruns: list[_Overrun] = []
         self.counts: Counter[str] = Counter()
+        self._futile: dict[str, set[str]] = {}
+        """For each cause, the settings whose cut has left the failure exactly as it was."""
         for at, one in enumerate(tried):
             if (failure := one.attempt.failure) and not failure.transient:
                 self.counts[failure.cause] += 1
-                self._add(one, failure, tried[:at])
+                if first := next((t for t in tried[:at] if one.attempt.repeats(t.attempt)), None):
+                    self._take_back(first, one, failure)
+                else:
+                    self._add(one, failure, tried[:at])
         self.ran_out = {name for name in self.counts if CAUSES[name].cured_by}
         self.fell_short = any(self.counts[name] for name in _CACHE_TOO_SMALL)
 
@@ -118,6 +123,23 @@ class Bounds:
             )
         elif failure.cause in ("bad_arguments", "unsupported", "unknown"):
             self._withdraw(tried, failure, earlier)
+
+    def _take_back(self, first: Tried, cut: Tried, failure: Failure) -> None:
+        """This is the one case in which a bound widens. Each setting can be futile only once."""
+        cause, futile = CAUSES[failure.cause], self._futile.setdefault(failure.cause, set())
+        futile |= cut.settings.changed_from(first.settings).keys()
+        if "fraction" in futile:
+            self.overruns = [one for one in self.overruns if one.failure.cause != failure.cause]
+        for key in futile & self.caps.keys():
+            if key in first.attempt.changes:
+                self.caps[key] = first.attempt.changes[key]
+            else:
+                del self.caps[key]
+        self.withdrawn |= futile & {*HAS_STEPS} - first.attempt.changes.keys()
+        untried = ([key for key in keys if key not in futile] for keys in cause.steps)
+        lean = leaner(first.settings, *next(filter(None, untried), ()), divisor=cause.divisor)
+        for key, value in lean.changed_from(first.settings).items():
+            self._cap(key, value, cause)
 
     def _next_step(self, tried: Tried, failure: Failure) -> Settings:
         """Takes the step that the message points at, or else that of the table of causes."""
@@ -208,6 +230,8 @@ class Bounds:
         if failure.transient or failure.family != "memory":
             return True
         old, was_freed = tried.settings, self._was_freed(tried)
+        futile = self._futile.get(failure.cause, ())
+        settings = replace(settings, **{key: getattr(old, key) for key in futile})
         has_more_room = (settings.fraction or 1) < (old.fraction or 1) or was_freed
         is_shorter = settings.context not in (None, old.context) and (
             old.context in (None, AUTO) or is_leaner("context", settings, old)

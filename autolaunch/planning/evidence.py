@@ -28,6 +28,8 @@ class Attempt:
     context: int | None = None
     """The context that it served, if it got that far."""
     repairs: Repairs = field(default_factory=Repairs)
+    time: float = 0
+    """When it crashed while serving, in seconds since 1970, or else 0."""
 
     @property
     def cause(self) -> str | None:
@@ -43,6 +45,14 @@ class Attempt:
             return False
         rejects_our_change = self.changes and failure.cause in ("bad_arguments", "unsupported")
         return failure.family == "memory" or bool(rejects_our_change)
+
+    def repeats(self, earlier: "Attempt") -> bool:
+        """Returns whether the same allocation failed with the same memory left, despite a cut."""
+        now, then = (
+            (a.cause, a.measured.tried_bytes, a.measured.left_bytes) for a in (self, earlier)
+        )
+        is_cut = self.changes != earlier.changes and not (self.verified or earlier.verified)
+        return is_cut and now == then and all(now)
 
     def ended_with(self, afterwards: Device | None) -> "Attempt":
         """A process that came or went during the attempt is no evidence against its settings."""

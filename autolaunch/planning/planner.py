@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from autolaunch.core.causes import CAUSES, Exit
 from autolaunch.core.failure import Failure
-from autolaunch.planning import first_attempt, fixing, refusals, take_back
+from autolaunch.planning import crashes, first_attempt, fixing, refusals, take_back
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt, same_free_memory
 from autolaunch.planning.inputs import Inputs
@@ -23,6 +23,7 @@ from autolaunch.planning.solver import solve
 def plan(inputs: Inputs, evidence: Sequence[Attempt]) -> Plan | Refusal:
     if not evidence:
         return _first(inputs)
+    evidence = crashes.without_futile_cuts(evidence)
     last, failure = evidence[-1], evidence[-1].failure
     if failure and failure.family != "memory" and not _rejects_our_change(inputs, evidence):
         step = fixing.next_step(inputs, evidence, failure)
@@ -131,6 +132,8 @@ def last_that_answered(inputs: Inputs, evidence: Sequence[Attempt]) -> Plan | No
     """The raw command would have served short requests, and so do these settings."""
     problem = Problem.of(inputs.limits, inputs.memory, _on_memory(inputs, evidence))
     for at, attempt in reversed(list(enumerate(evidence))):
+        if any(attempt.repeats(one) and one.answered for one in evidence[:at]):
+            continue  # its cut was for nothing
         if attempt.answered and (attempt.context or problem.min_context) >= problem.min_context:
             failed_since = any(
                 (one.changes, one.repairs) == (attempt.changes, attempt.repairs)
@@ -168,7 +171,8 @@ def _resume(
     was_cut = any(one.changes.keys() - {"fraction"} for one in evidence)
     if not evidence or (is_tried_first and was_cut and not any(one.failure for one in evidence)):
         return [], None
-    problem, last = Problem.of(inputs.limits, memory, evidence), evidence[-1]
+    counting = crashes.without_futile_cuts(evidence)
+    problem, last = Problem.of(inputs.limits, memory, counting), counting[-1]
     if last.verified and not last.failure and same_limits and same_free_memory(last.device, now):
         return evidence, problem.again(last, "as remembered")
     if not inputs.workload.ranks.several_nodes:
@@ -176,7 +180,7 @@ def _resume(
         if isinstance(decision, Plan) or decision.exit_code == Exit.TRY_AGAIN:
             return evidence, decision
         if served := next(
-            (one for one in reversed(evidence) if one.verified and same_limits), None
+            (one for one in reversed(counting) if one.verified and same_limits), None
         ):
             return evidence, problem.again(served, "as remembered")
     # Old failures alone never refuse an attempt: whatever caused them may have been mended.

@@ -78,7 +78,8 @@ def to_json(record: Record) -> dict[str, Any]:
 def from_json(data: Mapping[str, Any]) -> Record:
     """Passes over keys and causes that this release does not know. Raises ValueError."""
     try:
-        attempts = (_attempt_from_json(attempt) for attempt in data["attempts"])
+        stored = _typed(float, data["time"])
+        attempts = (_attempt_from_json(attempt, stored) for attempt in data["attempts"])
         return Record(
             [_typed(str, word) for word in data["command"]],
             _typed(dict, data["setup"]),
@@ -86,7 +87,7 @@ def from_json(data: Mapping[str, Any]) -> Record:
             _optional(int, data["context"]),
             _typed(str, data["request"]),
             _optional(str, data["engine_version"]),
-            _typed(float, data["time"]),
+            stored,
             _typed(int, data.get("masking", 1)),
         )
     except (LookupError, TypeError, AttributeError) as error:
@@ -107,6 +108,7 @@ def _attempt_to_json(attempt: Attempt) -> dict[str, Any]:
     choice = attempt.repairs.choice
     return {
         **({"placement": _choice_to_json(choice)} if choice else {}),
+        **({"time": attempt.time} if attempt.time else {}),
         "changes": attempt.changes,
         "measured": attempt.measured.as_dict(),
         "device": attempt.device and {key: getattr(attempt.device, key) for key in device_keys},
@@ -119,8 +121,10 @@ def _attempt_to_json(attempt: Attempt) -> dict[str, Any]:
     }
 
 
-def _attempt_from_json(data: Mapping[str, Any]) -> Attempt:
+def _attempt_from_json(data: Mapping[str, Any], stored: float) -> Attempt:
+    """Only a crash while serving has a time. Earlier releases stored none but the record's."""
     failure, device = data["failure"], data["device"]
+    is_crash = failure and data["verified"]
     return Attempt(
         {k: _typed(_CHANGES[k], value) for k, value in data["changes"].items() if k in _CHANGES},
         Measurements.of({name: _typed(float, value) for name, value in data["measured"].items()}),
@@ -150,6 +154,7 @@ def _attempt_from_json(data: Mapping[str, Any]) -> Attempt:
             bool(data.get("migrates", True)),
             _choice_from_json(data["placement"]) if data.get("placement") else None,
         ),
+        time=min(_typed(float, data.get("time", stored)), stored) if is_crash else 0,
     )
 
 

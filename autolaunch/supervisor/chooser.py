@@ -97,6 +97,8 @@ class Chooser:
 
         if (found := self._claimed(survey, pick)) is None:
             return None if is_faulty else list(evidence)
+        if (choice := known.inputs.repairs.choice) and choosing.is_ruled_out(choice, evidence):
+            known.take_repairs(evidence[0].repairs)  # the fixes for those ranks did not help
         self._take(survey, found, after=last)
         self._keep_others(everything)
         return on_placement(everything, known.inputs.repairs.choice, known.inputs.placement.device)

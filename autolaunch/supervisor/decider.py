@@ -1,6 +1,7 @@
 """Keeps the evidence between attempts, paces retries and restarts, and asks the planner."""
 
 import collections
+import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from autolaunch.core.failure import ConfigError, Failure
 from autolaunch.diagnosis import rules
 from autolaunch.discovery import fix_values
 from autolaunch.messages import words
-from autolaunch.planning import planner
+from autolaunch.planning import crashes, planner
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.inputs import Inputs
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 
 _HOUR_S = 3600
 _EVIDENCE_KEPT = 24
+_FUTILE_CUT = (
+    "the server ran out of memory just as it did before the last reduction, so that is taken back. "
+    "The likely cause is a leak in the engine, or another process that grows"
+)
 # A server that was stopped just before this start may still be giving its memory back.
 _LEAST_WAIT_FOR_IDLE_S = 3
 
@@ -111,13 +116,17 @@ class Decider:
             filled = self._report.survive(
                 "looking for fixes", lambda: self._with_fixes(failure), failure
             )
-            attempt = replace(attempt, failure=filled)
+            attempt = replace(attempt, failure=filled, time=time.time() * attempt.verified)
         self._last, kept = attempt, self.evidence
         if attempt.verified:
             # Of restarts that teach nothing, only the last is kept, so that they crowd nothing out.
             kept = [one for one in kept if one.failure and (one.is_lasting or not attempt.failure)]
         self.evidence = [*kept, attempt][-_EVIDENCE_KEPT:]
         self._remembered.keep(self.evidence)
+        if self._report.survive(
+            "planning", lambda: crashes.ends_in_futile_cut(self.evidence), False
+        ):
+            self._report.warn(_FUTILE_CUT)
 
     def unfinished_repair(self) -> Plan | None:
         """Returns the repair that a stop has kept from being tried."""

@@ -30,7 +30,7 @@ class Guards:
 
     def check(self, launch: Launch) -> Failure | None:
         now = launch.control.now()
-        if now >= self._next_poll:
+        if now >= self._next_poll or self._known.inputs.repairs.choice != self._choice:
             self._next_poll = now + _HARDWARE_EVERY_S
             if fault := self.hardware():
                 return fault
@@ -45,13 +45,13 @@ class Guards:
             Step("watching the hardware", self.warn).run(self._monitor.close)
 
     def _check_hardware(self) -> Failure | None:
-        placement = self._known.inputs.placement
+        placement, choice = self._known.inputs.placement, self._known.inputs.repairs.choice
+        if choice != self._choice:
+            self.close()
+            self._monitor, self._choice = None, choice
         if not placement.cards:
             return None
-        choice = self._known.inputs.repairs.choice
-        if self._monitor is None or choice != self._choice:
-            self.close()
-            self._monitor, self._choice = Monitor(placement.cards), choice
+        self._monitor = self._monitor or Monitor(placement.cards)
         for finding in self._monitor.poll():
             ignored = self.ignored & {"health", finding.check}
             if finding.level != "fault":

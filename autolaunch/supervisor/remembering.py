@@ -15,6 +15,7 @@ from autolaunch.diagnosis import advice
 from autolaunch.engines import command_text
 from autolaunch.engines.workload import Workload
 from autolaunch.host import memory
+from autolaunch.planning import crashes
 from autolaunch.planning.evidence import Attempt, same_free_memory
 from autolaunch.state import first_release, records, schema
 from autolaunch.state.schema import Record
@@ -62,6 +63,7 @@ class Remembered:
     def recall(self) -> Record | None:
         with self._costing_a_warning("read"):
             blocking.within(state.TIMEOUT_S, self._load)
+            self._drop_old_cuts()
         self._known.recall(self.record)
         return self.record
 
@@ -77,6 +79,16 @@ class Remembered:
     def keep(self, evidence: Sequence[Attempt], verified: Attempt | None = None) -> None:
         with self._costing_a_warning("written"):
             self._keep([*self.elsewhere, *evidence], verified)
+
+    def _drop_old_cuts(self) -> None:
+        if (record := self.record) is None:
+            return
+        if (left := crashes.without_old_cuts(record.attempts, time.time())) is not record.attempts:
+            self.record = replace(record, attempts=left)
+            self._warn(
+                f"the last crash while serving is over {crashes.OLD_DAYS} days old, "
+                "so this start goes without the reductions that followed it"
+            )
 
     def _keep(self, evidence: Sequence[Attempt], verified: Attempt | None) -> None:
         old = self.record or Record((), {})
