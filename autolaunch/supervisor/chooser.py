@@ -203,7 +203,7 @@ class Chooser:
         after: Attempt | None = None,
     ) -> None:
         known, self._cards = self._known, found.cards
-        is_shared = not all(map(is_idle, found.cards))
+        is_shared = not all(is_idle(card) and card in survey.unclaimed() for card in found.cards)
         reason = gpu_words.reason(found, is_remembered, is_shared, after)
         known.take_repairs(replace(known.inputs.repairs, choice=survey.written(found, reason)))
         known.read_machine(None if self._absent is None else found.cards)

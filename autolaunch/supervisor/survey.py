@@ -48,9 +48,11 @@ class Survey:
     def offer(self, cards: Sequence[Gpu], may_resize: bool = False) -> Offer:
         """Among equal cards, those without a warning come first, and then the emptiest."""
         warned = {finding.gpu for finding in self._findings}
+        others = self._known.claims.others() if self._is_here else []
 
-        def rank(card: Gpu) -> tuple[bool, int]:
-            return card.index in warned, (card.total_bytes - card.free_bytes) // DRIFT_BYTES
+        def rank(card: Gpu) -> tuple[bool, int, int]:
+            held = (card.total_bytes - card.free_bytes) // DRIFT_BYTES
+            return card.index in warned, held, sum(other.uses(card) for other in others)
 
         return Offer(sorted(cards, key=rank), self._distances, may_resize)
 

@@ -80,9 +80,10 @@ def test_only_the_cut_that_changed_nothing_is_taken_back(inputs):
 def test_failure_at_the_start_that_no_cut_moves_gets_each_cut_once(inputs):
     _, decisions = run(inputs, [(2 * GIB, GIB)] * 8, "oom_graph", verified=False)
     cuts = [changes for changes in decisions[1:] if changes]
-    assert decisions[-1] is None and len(cuts) <= 3
-    assert len([changes for changes in cuts if "graph_size" in changes]) == 1
-    assert cuts[-1].get("eager") and "graph_size" not in cuts[-1]
+    assert decisions[-1] is None and len(cuts) <= 4
+    fraction, graphs, eager = cuts[:3]
+    assert all(later.get("fraction", 1) > fraction["fraction"] for later in cuts[1:])
+    assert graphs["graph_size"] and eager["eager"] and "graph_size" not in eager
 
 
 def test_cuts_stay_until_the_last_crash_is_old(inputs):

@@ -29,14 +29,21 @@ def test_eight_at_once_take_one_card_each_and_a_ninth_gets_none(rig, start):
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang", "trtllm"])
 def test_large_model_goes_to_idle_cards_as_planned(rig, once, engine):
-    machine = rig(engine=engine, gpus=["H100"] * 5, model="70B")
+    machine = rig(engine=engine, gpus=["L40S"] * 4, model="32B")
     machine.hold(0, 40)
     planned = json.loads(cli("plan", "--json", *CHOOSE, *machine.command(), env=machine.env).stdout)
     served = once(machine, options=CHOOSE).ready()
-    assert (served["attempt"], served["context"]) == (1, 131072)
+    assert (served["attempt"], served["context"]) == (1, 40960)
     assert served["command_line"] == planned["command_line"]
     assert devices(machine) == [[gpu["index"] for gpu in planned["gpus"]]]
-    assert 0 not in devices(machine)[0]
+    assert devices(machine) == [[1, 2]]
+
+
+def test_pipeline_that_the_engine_rejects_gives_way_to_tensor_parallelism(rig, once):
+    machine = rig(gpus=["H100"] * 4, model="70B", rejected_flags=["--pipeline-parallel-size"])
+    run = once(machine, options=CHOOSE)
+    assert run.events("launch")[0]["command_line"].endswith("--pipeline-parallel-size 3")
+    assert run.ready()["command_line"].endswith("--tensor-parallel-size 4")
 
 
 def test_measured_shortfall_widens_and_the_next_start_remembers_that(rig, once):
