@@ -1,5 +1,6 @@
 """Parses engine versions, and compares them with the ranges in profiles."""
 
+import functools
 import re
 
 Version = tuple[int, ...]
@@ -7,6 +8,7 @@ PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 CONDITION = re.compile(r"(>=|<)(\d+(?:\.\d+)*)")
 
 
+@functools.lru_cache
 def parse(text: str | None) -> Version | None:
     """Returns None for a missing version, or an untagged build's placeholder such as 0.1.dev1."""
     match = re.match(r"v?(\d{1,9}\.\d{1,9}(?:\.\d{1,9})?)", text or "")
@@ -14,6 +16,7 @@ def parse(text: str | None) -> Version | None:
     return version if version >= (0, 2) else None
 
 
+@functools.lru_cache(4096)  # an estimate looks up dozens of defaults, and `size` makes thousands
 def within(version: Version | None, conditions: str) -> bool:
     """Returns whether every `>=X` and `<Y` holds. An unknown version meets no condition."""
     return all(

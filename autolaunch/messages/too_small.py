@@ -1,7 +1,5 @@
 """Says why a card cannot hold a load: what is needed, what there is, and how many requests fit."""
 
-import bisect
-
 from autolaunch.core.units import size
 from autolaunch.messages import precision
 from autolaunch.planning import concurrency
@@ -11,7 +9,7 @@ from autolaunch.planning.sizing import Offer
 
 
 def reason(offer: Offer, nearest: tuple[Layout, Replica] | None, users: int, tokens: int) -> str:
-    room = nearest and nearest[1].room()
+    room = nearest and nearest[1].room
     if not (nearest and room):
         return f"the command's parallel sizes need more than {min(offer.most, offer.per_server)}"
     layout, replica = nearest
@@ -23,14 +21,15 @@ def reason(offer: Offer, nearest: tuple[Layout, Replica] | None, users: int, tok
     if room.cache_bytes <= 0:
         weights = size(room.weights_bytes)
         return f"{on}, the weights take {weights} of {total}{each}, which leaves no KV cache"
-    counts = range(1, replica.most() + 1)
-    held = bisect.bisect_left(counts, True, key=lambda requests: not replica.holds(requests))
+    held = replica.most()
+    while held and (fewer := replica.share_up_to(held)) < held:
+        held = fewer
     context = max(memory.settings({}).context or 0, tokens)
     there = f"there is {size(room.cache_bytes)}{each}"
     if not held:
         length = context if memory.refuses_long_context and not spreads else tokens
         needed = size(memory.request_bytes(memory.settings({}), length) or 0)
-        near = ", which is too near to be sure" * (length == tokens and bool(counts))
+        near = ", which is too near to be sure" * (length == tokens and bool(replica.most()))
         return f"{on}, one request of {length:,} tokens needs {needed}, and {there}{near}"
     copies = int(min(offer.most // layout.gpus, users)) if offer.most < float("inf") else 1
     replicas = copies * concurrency.replicas(memory.workload)

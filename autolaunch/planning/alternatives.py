@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from autolaunch.engines.memory_model import MemoryModel
-from autolaunch.planning import concurrency, context_solver
+from autolaunch.planning import concurrency, context_solver, parallel_sizes
 from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.inputs import Inputs, Limits
 from autolaunch.planning.problem import Problem
@@ -115,8 +115,10 @@ def _asking_for_more(limits: Limits, memory: MemoryModel, served: int | None) ->
 def _more_gpus(limits: Limits, memory: MemoryModel) -> Iterator[_WhatIf]:
     workload, tp = memory.workload, 2 * memory.tp
     shape, gpus_per_rank = workload.model.shape, max(workload.ranks.gpus // memory.tp, memory.pp)
+    if (device := memory.device) and not device.is_host_memory:  # the further GPUs are idle ones
+        memory = memory.on(replace(device, free_bytes=device.total_bytes))
     while shape and "tp" in workload.profile.flags and not workload.on_cpu and tp <= _MOST_GPUS:
-        if shape.heads % tp == 0:
+        if parallel_sizes.divides(workload, tp):
             wider = replace(memory, placement=replace(memory.placement, tensor_parallel=tp))
             option, meaning = f"{workload.label('tp')} {tp}", f"{tp * gpus_per_rank} such GPUs"
             yield _WhatIf(option, meaning, Problem.of(limits, wider))

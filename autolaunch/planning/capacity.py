@@ -1,5 +1,7 @@
 """How many requests of one length a replica runs at once, and the settings that it needs for it."""
 
+import bisect
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,6 +11,7 @@ from autolaunch.core.settings import Changes, Settings
 from autolaunch.core.units import MIB
 from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.planning import concurrency, context_solver
+from autolaunch.planning.cache_size import CacheSize
 from autolaunch.planning.decision import Plan
 from autolaunch.planning.forecast import forecast
 from autolaunch.planning.fraction_solver import granted_fraction
@@ -32,13 +35,13 @@ class Replica:
     """Its command already has the parallel sizes, the precision and the context."""
 
     def __init__(self, memory: MemoryModel, limits: Limits, tokens: int) -> None:
-        self.memory, self._tokens = memory, tokens
-        self._problem = Problem.of(limits, memory)
+        self.memory, self._limits, self._tokens = memory, limits, tokens
+        self._given = memory.settings({})
 
+    @functools.cached_property
     def room(self) -> Room | None:
-        """Returns the most that is left for the KV cache, on the central estimate."""
-        memory, changes = self.memory, self._leanest(1)
-        settings = memory.settings(changes)
+        """The most that is left for the KV cache, on the central estimate."""
+        memory, settings = self.memory, self.memory.settings(self._leanest(1))
         estimate = memory.estimate(settings)
         request_bytes = memory.request_bytes(settings, self._tokens)
         if not (estimate and estimate.weights_bytes and request_bytes):
@@ -51,30 +54,39 @@ class Replica:
 
     def most(self) -> int:
         """Returns a quick upper bound on the requests."""
-        room = self.room()
+        room = self.room
         return int(min(max(room.cache_bytes / room.request_bytes, 0), self.slots)) if room else 0
 
     @property
     def slots(self) -> int:
         """The highest cap on sequences that may be set."""
-        given = concurrency.slots(self.memory, self._problem.given)
-        if "seqs" in self._problem.fixed:
+        given = concurrency.slots(self.memory, self._given)
+        if not self._may_set("seqs"):
             return given
         return max(
             given, _MOST_SLOTS_WITH_CELLS if self.memory.cache_follows_context else _MOST_SLOTS
         )
 
-    def holds(self, requests: int) -> bool:
-        return self.held(self._leanest(requests)) >= requests
+    def share_up_to(self, requests: int) -> int:
+        """Returns `requests` if they are held, and else the next smaller number that may be."""
+        held = self.held(self._leanest(requests))
+        if held >= requests:
+            return requests
+        # With fewer slots a little more is held. Nothing is, where the slots themselves do not fit.
+        if held:
+            return min(held + 1 + (requests - held) // 8, requests - 1)
+        fewer = range(1, requests)
+        return bisect.bisect(fewer, 0, key=lambda n: self.held(self._leanest(n)) < n)
 
     def tunings(self, requests: int) -> Iterator[Changes]:
         """Yields changes that may hold the requests, the smallest first."""
         if not self.memory.cache_follows_context:
-            given = concurrency.slots(self.memory, self._problem.given)
+            given = concurrency.slots(self.memory, self._given)
             yield self._with_fraction(self._with_slots(max(requests, given)), may_rise=False)
             # Fewer slots free memory, and a hybrid model needs a state for each.
-            roomy = (1 << bits for bits in range(given.bit_length() - 1, 0, -1))
-            for slots in (*(n for n in roomy if requests < n < min(given, self.most())), requests):
+            most = min(given - 1, self.most())
+            roomy = (1 << bits for bits in reversed(range(most.bit_length())))
+            for slots in (*(n for n in roomy if n > requests), requests):
                 yield self._with_fraction(self._with_slots(slots), may_rise=False)
         yield self._leanest(requests)
 
@@ -98,50 +110,51 @@ class Replica:
         return int(min(room, figures.typical_requests, concurrency.slots(memory, settings)))
 
     def _leanest(self, requests: int) -> Changes:
-        changes, given = self._with_slots(requests), self._problem.given
+        changes, given = self._with_slots(requests), self._given
         if not self.memory.cache_follows_context:
             return self._with_fraction(changes, may_rise=True)
-        if "seqs" not in self._problem.fixed:
+        if self._may_set("seqs"):
             changes = {"seqs": requests, "split_pool": True}
-        if "context" not in self._problem.fixed:
-            each = max(self._tokens, self._problem.limits.min_context or 0)
+        if self._may_set("context"):
+            each = max(self._tokens, self._limits.min_context or 0)
             changes["context"] = changes.get("seqs", given.seqs) * -(-each // 256) * 256
         return changes
 
     def _with_slots(self, slots: int) -> dict[str, Any]:
-        given, fixed, seqs = (
-            self._problem.given,
-            self._problem.fixed,
-            slots * self.memory.batch_ranks,
-        )
-        changes = {} if "seqs" in fixed or seqs == given.seqs else {"seqs": seqs}
+        given, seqs = self._given, slots * self.memory.batch_ranks
+        changes = {} if not self._may_set("seqs") or seqs == given.seqs else {"seqs": seqs}
         # A batch holds a token of each sequence, and without chunked prefill a whole prompt.
         batch = max(changes.get("seqs", 0), 0 if given.chunked_prefill else self._tokens)
-        if batch > given.batch_tokens and "batch_tokens" not in fixed:
+        if batch > given.batch_tokens and self._may_set("batch_tokens"):
             changes["batch_tokens"] = batch
         return changes
 
     def _with_fraction(self, changes: Changes, may_rise: bool) -> Changes:
-        problem, memory, device = self._problem, self.memory, self.memory.device
+        memory, device = self.memory, self.memory.device
         settings, is_set = memory.settings(changes), memory.workload.flags.fraction
-        if "fraction" in problem.fixed or settings.pool_bytes is not None or device is None:
+        if not self._may_set("fraction") or settings.pool_bytes is not None or device is None:
             return changes
         wanted = current = settings.fraction or 1
         is_written = device.is_host_memory and not is_set  # a default takes the system's memory
         if is_written:
-            wanted = min(current, problem.cache.safe_fraction(settings) or current)
-        elif may_rise and (not is_set or "more-memory" in problem.limits.allowed):
-            safe = min(problem.cache.safe_fraction(settings) or 0, _HIGHEST_FRACTION)
+            wanted = min(current, CacheSize(memory).safe_fraction(settings) or current)
+        elif may_rise and (not is_set or "more-memory" in self._limits.allowed):
+            safe = min(CacheSize(memory).safe_fraction(settings) or 0, _HIGHEST_FRACTION)
             wanted = max(current, round_fraction_down(safe))
-        if problem.limits.limits_memory:
-            wanted = min(wanted, granted_fraction(problem, settings))
+        if self._limits.limits_memory:
+            wanted = min(wanted, granted_fraction(Problem.of(self._limits, memory), settings))
         if wanted == current and not is_written:
             return changes
         return {**changes, "fraction": max(round_fraction_down(wanted), 0.01)}
 
+    def _may_set(self, key: str) -> bool:
+        workload = self.memory.workload
+        is_pinned = key in self._limits.pinned or key in workload.adapter.pinned(workload)
+        return not is_pinned and workload.can_write(key)
+
     def _usable_bytes(self, settings: Settings) -> float:
         """With less free memory than its margin, llama.cpp moves layers to the CPU."""
-        device, limits = self.memory.device, self._problem.limits
+        device, limits = self.memory.device, self._limits
         assert device
         reserve = max(settings.margin_mib * MIB, limits.reserve_bytes or 0)
         granted = (limits.memory_bytes or math.inf) * device.count

@@ -3,8 +3,7 @@
 A set-up is some copies of one server, whose replicas each hold an equal share of the users.
 """
 
-import bisect
-import functools
+import heapq
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -50,11 +49,14 @@ class Setup(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    layout: Layout
+    """The order of the fields is the order of preference."""
+
+    gpus: int
+    minus_users: int
     servers: int
-    replica: Replica
-    users: int
-    """At most, over all servers."""
+    layout: Layout
+    share: int
+    """Each replica has to hold this many requests."""
 
 
 class Sizer:
@@ -87,21 +89,40 @@ class Sizer:
 
         def merit(server: tuple[Layout, Replica]) -> tuple[float, float]:
             layout, replica = server
-            copies, room = min(offer.most, self._users * layout.gpus) // layout.gpus, replica.room()
+            copies, room = min(offer.most, self._users * layout.gpus) // layout.gpus, replica.room
             held = copies * concurrency.replicas(replica.memory.workload) * replica.most()
             return held, room.cache_bytes if room else -math.inf
 
         return max(found, key=merit, default=None)
 
     def _least(self, offer: Offer, precision: Changes) -> Setup | None:
-        """Among set-ups of equally many GPUs, the one that holds the most users wins."""
-        found: list[_Candidate] = []
-        for layout in self._within(offer):
-            most = min([offer.most, *(one.servers * one.layout.gpus for one in found)])
-            if layout.gpus <= most:
-                found += self._fewest_servers(offer.gpu, layout, precision, most)
-        found.sort(key=lambda one: (one.servers * one.layout.gpus, -one.users, one.servers))
-        return next(filter(None, (self._finished(offer, one, precision) for one in found)), None)
+        """Checks the layout that promises most, and puts it back with more servers if it fails."""
+        replicas: dict[Layout, Replica] = {}
+        queue: list[_Candidate] = []
+
+        def enqueue(layout: Layout, share: int) -> None:
+            each = concurrency.replicas(replicas[layout].memory.workload)
+            servers = math.ceil(self._users / each / share) if share else 0
+            if 0 < servers * layout.gpus <= offer.most:
+                users = servers * each * replicas[layout].most()
+                share = math.ceil(self._users / each / servers)
+                heapq.heappush(
+                    queue, _Candidate(servers * layout.gpus, -users, servers, layout, share)
+                )
+
+        for layout in [*self._within(offer), None]:
+            # A layout that is still to come has at least its own number of GPUs.
+            while queue and (layout is None or queue[0].gpus < layout.gpus):
+                best = heapq.heappop(queue)
+                replica = replicas[best.layout]
+                if (share := replica.share_up_to(best.share)) < best.share:
+                    enqueue(best.layout, share)
+                elif setup := self._finished(offer, best, replica, precision):
+                    return setup
+            if layout:
+                replicas[layout] = self._replica(offer.gpu, layout, precision)
+                enqueue(layout, replicas[layout].most())
+        return None
 
     def _within(self, offer: Offer) -> Iterator[Layout]:
         for layout in self._layouts:
@@ -109,38 +130,16 @@ class Sizer:
             if layout.gpus <= offer.most and (layout.gpus <= offer.per_server or is_only_choice):
                 yield layout
 
-    def _fewest_servers(
-        self, gpu: Gpu, layout: Layout, precision: Changes, most_gpus: float
-    ) -> Iterator[_Candidate]:
-        replica = self._replica(gpu, layout, precision)
-        replicas = concurrency.replicas(replica.memory.workload)
-        if not (most := replica.most()):
-            return
-        shared = math.ceil(self._users / replicas)
-        holds = functools.cache(replica.holds)
-
-        def holds_with(share: int) -> bool:
-            """With the servers that this share calls for, each gets an even one."""
-            return holds(math.ceil(shared / math.ceil(shared / share)))
-
-        least = math.ceil(shared / int(min(most_gpus / layout.gpus, shared)))
-        shares = range(min(most, shared), least - 1, -1)
-        at = 0 if shares and holds_with(shares[0]) else bisect.bisect(shares, 0, key=holds_with)
-        if at < len(shares):
-            servers = math.ceil(shared / shares[at])
-            yield _Candidate(layout, servers, replica, servers * replicas * most)
-
-    def _finished(self, offer: Offer, found: _Candidate, precision: Changes) -> Setup | None:
+    def _finished(
+        self, offer: Offer, found: _Candidate, replica: Replica, precision: Changes
+    ) -> Setup | None:
         """The figures come from the command as it is printed, which is what `plan` would read."""
-        layout, servers = found.layout, found.servers
-        share = math.ceil(
-            self._users / servers / concurrency.replicas(found.replica.memory.workload)
-        )
+        layout, servers, share = found.layout, found.servers, found.share
         is_one_command = self._has_dp and not (self._shares_experts or layout.is_as_given)
         if is_one_command and servers * layout.gpus <= offer.per_server:
             layout, servers = layout._replace(dp=servers), 1
-        for tuning in found.replica.tunings(share):
-            if found.replica.held(tuning) >= share:
+        for tuning in replica.tunings(share):
+            if replica.held(tuning) >= share:
                 written = self._replica(offer.gpu, layout, {**precision, **tuning})
                 if (held := written.held({})) >= share:
                     return Setup(layout, servers, written.memory, held)
@@ -163,7 +162,7 @@ class Sizer:
         shape = self._workload.model.shape
         if not (shape and shape.expert_share):
             return False
-        one, two = (self._replica(gpu, Layout(dp=dp), {}).room() for dp in (1, 2))
+        one, two = (self._replica(gpu, Layout(dp=dp), {}).room for dp in (1, 2))
         return bool(one and two and two.weights_bytes < one.weights_bytes)
 
     def _replica(self, gpu: Gpu, layout: Layout, changes: Changes) -> Replica:
