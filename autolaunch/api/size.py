@@ -65,7 +65,7 @@ def size(
     weights_bytes: int | None = None,
 ) -> Sizes:
     found = [card for name in gpus for card in cards.matching(name)] or cards.every()
-    chosen = list({(card.name, card.count): card for card in found}.values())
+    chosen = list({card.name: card for card in found}.values())
     read = reading.without_gpus(argv, env, options, weights_bytes)
     inputs, workload = read.known.inputs, read.known.workload
     any_gpus = chosen[0].gpus(layouts.gpus_in_reach(workload))

@@ -68,7 +68,7 @@ def _cells(
                 f"[{commands.index(row['command_line']) + 1}]",
             )
         if name in lacking:
-            yield ("", "-", "-", "too small without FP8")
+            yield ("", "-", "-", "too small without the savings of FP8")
 
 
 def _split(row: Row) -> str:

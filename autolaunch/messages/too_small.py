@@ -1,5 +1,7 @@
 """Says why a card cannot hold a load: what is needed, what there is, and how many requests fit."""
 
+import math
+
 from autolaunch.core.units import size
 from autolaunch.messages import precision
 from autolaunch.planning import concurrency
@@ -31,13 +33,14 @@ def reason(offer: Offer, nearest: tuple[Layout, Replica] | None, users: int, tok
         needed = size(memory.request_bytes(memory.settings({}), length) or 0)
         near = ", which is too near to be sure" * (length == tokens and bool(replica.most()))
         return f"{on}, one request of {length:,} tokens needs {needed}, and {there}{near}"
-    copies = int(min(offer.most // layout.gpus, users)) if offer.most < float("inf") else 1
+    copies = int(min(offer.most // layout.gpus, users)) if offer.most < math.inf else 1
     replicas = copies * concurrency.replicas(memory.workload)
-    share = -(-users // replicas)
-    over = f", and {held * replicas:,} over {replicas} replicas" * (replicas > 1)
+    in_all = f", or {held * replicas:,} users over {replicas:,} replicas" * (replicas > 1)
     if held == replica.slots:
-        return f"{on}, {memory.workload.label('seqs')} lets {held:,} requests run at once{over}"
+        return f"{on}, {memory.workload.label('seqs')} lets {held:,} requests run at once{in_all}"
+    share = math.ceil(users / replicas)
+    load = ("a replica's " if replicas > 1 else "") + f"{share:,} requests of {tokens:,} tokens"
     return (
-        f"{on}, {share:,} requests of {tokens:,} tokens need {size(share * room.request_bytes)} "
-        f"of KV cache; {there}, safely enough for {held:,}{over}"
+        f"{on}, {load} need {size(share * room.request_bytes)} of KV cache; {there}, "
+        f"which is safely enough for {held:,}{in_all}"
     )

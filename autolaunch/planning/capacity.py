@@ -79,16 +79,19 @@ class Replica:
         return bisect.bisect(fewer, 0, key=lambda n: self.held(self._leanest(n)) < n)
 
     def tunings(self, requests: int) -> Iterator[Changes]:
-        """Yields changes that may hold the requests, the smallest first."""
-        if not self.memory.cache_follows_context:
-            given = concurrency.slots(self.memory, self._given)
-            yield self._with_fraction(self._with_slots(max(requests, given)), may_rise=False)
-            # Fewer slots free memory, and a hybrid model needs a state for each.
-            most = min(given - 1, self.most())
-            roomy = (1 << bits for bits in reversed(range(most.bit_length())))
-            for slots in (*(n for n in roomy if n > requests), requests):
-                yield self._with_fraction(self._with_slots(slots), may_rise=False)
-        yield self._leanest(requests)
+        """Yields changes that hold the requests, the smallest first."""
+        if self.memory.cache_follows_context:
+            yield self._leanest(requests)
+            return
+        # Fewer slots free memory, and a hybrid model needs a state for each.
+        given = concurrency.slots(self.memory, self._given)
+        roomy = (1 << bits for bits in reversed(range(min(given - 1, self.most()).bit_length())))
+        counts = dict.fromkeys(max(slots, requests) for slots in (given, *roomy, requests))
+        for may_rise in (False, True):
+            for slots in counts:
+                changes = self._with_fraction(self._with_slots(slots), may_rise)
+                if self.held(changes) >= requests:
+                    yield changes
 
     def held(self, changes: Changes) -> int:
         """Counts at the low end of the estimate's range, so that the load is likely to be held."""

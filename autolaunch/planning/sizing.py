@@ -139,10 +139,9 @@ class Sizer:
         if is_one_command and servers * layout.gpus <= offer.per_server:
             layout, servers = layout._replace(dp=servers), 1
         for tuning in replica.tunings(share):
-            if replica.held(tuning) >= share:
-                written = self._replica(offer.gpu, layout, {**precision, **tuning})
-                if (held := written.held({})) >= share:
-                    return Setup(layout, servers, written.memory, held)
+            written = self._replica(offer.gpu, layout, {**precision, **tuning})
+            if (held := written.held({})) >= share:
+                return Setup(layout, servers, written.memory, held)
         return None
 
     def _savings(self, gpu: Gpu) -> list[Changes]:
