@@ -37,7 +37,7 @@ StandardError=file:/dev/console
 """
 
 
-def run(folder, timeout_s=900, packages=WITH_PODMAN):
+def run(folder, timeout_s=900, packages=WITH_PODMAN, qemu=()):
     """The output of `folder/run`. Its stderr and the console are printed, for a failed test."""
     image = _image(packages)
     with tempfile.TemporaryDirectory() as scratch:
@@ -51,6 +51,7 @@ def run(folder, timeout_s=900, packages=WITH_PODMAN):
             *("-kernel", image / "vmlinuz", "-initrd", image / "initrd.img", "-append", boot),
             *("-drive", f"file={image / 'root.img'},format=raw,if=virtio,snapshot=on"),
             *("-drive", f"file={disk},format=raw,if=virtio"),
+            *qemu,
         ]
         try:
             subprocess.run(machine, stdin=subprocess.DEVNULL, check=True, timeout=timeout_s)
