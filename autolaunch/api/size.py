@@ -84,11 +84,14 @@ def size(
 
     if workload.on_cpu:
         return result(None, "there is no estimate, since the command runs on the CPU")
+    if workload.adapter.runs_a_recipe(workload):
+        notes.append("a command with flags does not run the engine's own recipe for the model")
+    context = max(tokens, inputs.limits.min_context or 0)
+    inputs = _with_context(inputs, context, int(min(longest[0], 1 << 40)))
     if not forecast(inputs.memory, Problem.of(inputs.limits, inputs.memory).as_given(), tokens):
         return result(None, f"there is no estimate, since {why_no_estimate(inputs)}")
-    if (context := max(tokens, inputs.limits.min_context or 0)) > longest[0]:
+    if context > longest[0]:
         return result(False, f"no GPU helps: {context:,} tokens are more than {longest[1]}")
-    inputs = _with_context(inputs, context, int(min(longest[0], 1 << 40)))
     sizer = Sizer(inputs, users, tokens, any_gpus[0])
     rows, lacking = [], []
     for card in chosen:
@@ -99,6 +102,7 @@ def size(
         if plain is None:
             nearest = sizer.largest(offer, with_savings=saving is None)
             reason = too_small.reason(offer, nearest, users, tokens)
+            reason += ", within --memory and --reserve" * inputs.limits.limits_memory
             lacking.append({"gpu": card.name, "reason": reason})
         for setup in filter(None, (plain, saving)):
             rows.append(_row(read.given, inputs, card, setup, users, tokens))
@@ -123,7 +127,7 @@ def _with_context(inputs: Inputs, needed: int, limit: int) -> Inputs:
     workload, context = inputs.workload, inputs.workload.flags.context or 0
     wanted = min(max(context, needed), limit)
     is_ours = "context" not in inputs.limits.pinned and not inputs.memory.cache_follows_context
-    if is_ours and wanted != context:
+    if is_ours and wanted != context and not workload.arguments.invalid:
         workload = workload.with_settings({"context": wanted})
     return replace(inputs, given=workload)
 
@@ -146,7 +150,7 @@ def _row(
         "decode_tokens_per_s_limit": _decode_limit(card, setup, users, tokens),
         "command": given.command(workload),
         "command_line": given.command_line(workload),
-        "warnings": [*_warnings(inputs, card, setup)],
+        "warnings": [*_warnings(given, inputs, card, setup)],
     }
 
 
@@ -161,13 +165,17 @@ def _decode_limit(card: Card, setup: Setup, users: int, tokens: int) -> int | No
     return math.ceil(bandwidth * 1e9 / (step_bytes * memory.pp)) if step_bytes else None
 
 
-def _warnings(inputs: Inputs, card: Card, setup: Setup) -> Iterator[str]:
+def _warnings(given: Given, inputs: Inputs, card: Card, setup: Setup) -> Iterator[str]:
     workload, machine = setup.memory.workload, Machine(setup.memory.placement.cards)
     if setup.layout.gpus > card.per_machine and not workload.ranks.several_nodes:
         yield (
             f"a machine seldom has more than {card.per_machine} of these GPUs, "
             "so the command may need the engine's flags for several nodes"
         )
+    named = workload.command.env.get("CUDA_VISIBLE_DEVICES")
+    is_in_command = given.in_container or named != given.env.get("CUDA_VISIBLE_DEVICES")
+    if named and is_in_command and named.count(",") + 1 < setup.layout.gpus:
+        yield f"the command names the GPUs {named}, and has to name {setup.layout.gpus}"
     for finding in cuda.capability(replace(inputs, given=workload, machine=machine)):
         if finding.level != "ok":
             yield f"{finding.message}. {finding.fix}"

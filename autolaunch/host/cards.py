@@ -81,9 +81,11 @@ def matching(spelling: str) -> list[Card]:
             if count == 0:
                 raise UsageError(f"--gpu {spelling} names no GPU: the count must be 1 or more")
             return [replace(card, count=count) for card in found]
+    names, key = [card.name for card in every()], _key(re.sub(r"^\d{1,4} ?x", "", whole))
+    near = [name for name in names if len(key) > 2 and key in _key(name)]
     raise UsageError(
         f"--gpu {spelling} is not a known GPU. Give its memory instead, as in --gpu 24G, "
-        f"or choose from {', '.join(card.name for card in every())}"
+        f"or choose from {', '.join(near or names)}"
     )
 
 

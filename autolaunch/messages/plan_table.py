@@ -67,7 +67,7 @@ def cards(gpus: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         if "headroom" in memory:
             yield f"  [{_bar(memory)}]"
         for key, (mark, label) in _PARTS.items():
-            if key in memory:
+            if key in memory and (memory[key] or "headroom" in memory):
                 short = memory[key] < 0
                 share = abs(memory[key]) / (memory["total"] or 1)
                 row = ("!", "missing") if short else (mark, label)

@@ -150,6 +150,14 @@ def test_cap_on_sequences_is_raised_or_else_met_with_replicas(models):
     assert (kept["replicas"], flag(kept, "--data-parallel-size"), kept["users"]) == (5, "5", 40)
 
 
+def test_bare_sglang_command_and_docker_line_are_sized(models):
+    assert autolaunch.size(["sglang", "serve", models / "32B"], users=4, gpu="H100").fits
+    line = f"docker run --gpus device=0 -v {models}:/m vllm/vllm-openai:v0.32.0 /m/70B"
+    row = autolaunch.size(line, users=4, gpu="H100").setups[-1]
+    assert row["command"][:8] == line.split() and "has to name" in row["warnings"][0]
+    assert_passes_plan(row, 4, 2048)
+
+
 def test_load_beyond_one_machine_takes_copies_of_the_command(models):
     row = sized(models / "32B", users=100_000, gpu="H100").setups[-1]
     assert row["servers"] == row["replicas"] > 8 and flag(row, "--data-parallel-size") is None
@@ -212,6 +220,7 @@ def test_trtllm_has_no_replicas_so_its_command_is_copied(models):
         ("--users 1 --request-tokens 0 32B", 2, "--request-tokens wants"),
         ("--users 1 --gpu Z9 32B", 2, "not a known GPU"),
         ("--users 1", 2, "no model or command"),
+        ("--users 1 vllm serve 32B --gpu L4", 75, "Put it first"),
         ("32B --users", 2, "--users wants a value"),
     ],
 )
