@@ -131,10 +131,10 @@ def endings():
 def two_users_on_one_card():
     """Their units are sandboxed, and have nothing in common but the host's /dev/shm."""
     subprocess.run(["useradd", "operator-2"], check=True)
-    folder, slow = Path("/srv/sim"), [sim.slow("weights", 40, "none")]
+    folder, slow = Path("/srv/sim"), [sim.slow("weights", 20, "none")]
     first = sim.Rig(folder, gpus=["L40S"], faults=slow, lifetime_s=3000)
     second = sim.Rig(folder, beside=first, model="tiny", faults=slow, lifetime_s=3000)
-    subprocess.run(["chmod", "-R", "a+rwX", folder, HOME], check=True)
+    subprocess.run(["chmod", "-R", "a+rwX", folder, HOME, "/opt/nvml"], check=True)
     sandbox = "PrivateTmp=yes\nPrivateDevices=yes\nProtectSystem=strict\n"
     sandbox += f"ReadWritePaths={folder}\nUMask=0\n"
     for name, machine, memory, user in [
