@@ -45,12 +45,7 @@ def wait_for_other_processes(
     known: Knowledge, plan: Callable[[Inputs], Plan | Refusal], control: Control, report: Report
 ) -> Plan | Refusal:
     """Plans once it is this server's turn on its cards, and their memory has stopped changing."""
-
-    def take_turn() -> int:
-        turns.take(known, known.inputs.placement.cards, control, report)
-        return turns.reserved_bytes(known)
-
-    if (reserved := report.survive("taking turns", take_turn, 0)) and not control.stopping:
+    if (reserved := turns.take_turn(known, control, report)) and not control.stopping:
         known.leave_free(reserved)
         decision = plan(known.inputs)
         # A reservation is another server's estimate, so it never costs this one its launch.
@@ -74,6 +69,7 @@ def _after_releases(
         not (cards and device)
         or device.unified
         or device.total_bytes - device.free_bytes < DRIFT_BYTES
+        or (inputs.limits.memory_bytes or math.inf) * device.count <= device.free_bytes
     ):
         return plan(inputs)
     best, decision = plan(replace(inputs, machine=inputs.machine.emptied())), plan(inputs)
@@ -90,6 +86,8 @@ def _after_releases(
     report.other_processes(cards, wait_s)
     deadline, last_free = control.now() + max(wait_s, _STILL_RELEASING_S), device.free_bytes
     while not (control.stopping or is_as_good()) and control.now() < deadline:
+        if wait_s:  # This can take hours, and a smaller server may fit meanwhile.
+            turns.end(known, report)
         report.tell(events.Waiting("for GPU memory that other processes hold"))
         control.pause(0.25)
         free_bytes = (known.read_machine() or device).free_bytes
@@ -97,6 +95,11 @@ def _after_releases(
             deadline = max(deadline, control.now() + _RELEASE_STALL_S / 3)
         if abs(free_bytes - last_free) > DRIFT_BYTES:
             decision, last_free = plan(known.inputs), free_bytes
+        if wait_s and is_as_good():  # Another server may have waited for the same memory.
+            turns.take_turn(known, control, report)
+            last_free = (known.read_machine() or device).free_bytes
+            decision = plan(known.inputs)
+    turns.take_turn(known, control, report)
     return plan(known.inputs)
 
 

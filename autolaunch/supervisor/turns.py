@@ -24,15 +24,23 @@ _POLL_S = 0.2
 _SETTLED_S, _LONGEST_SETTLING_S = 1.0, 15.0
 
 
+def take_turn(known: Knowledge, control: Control, report: Report) -> int:
+    """Returns the bytes that servers which were passed have planned, and have yet to allocate."""
+
+    def work() -> int:
+        take(known, known.inputs.placement.cards, control, report)
+        return _reserved_bytes(known)
+
+    return report.survive("taking turns", work, 0)
+
+
 def take(known: Knowledge, cards: Sequence[Gpu], control: Control, report: Report) -> None:
     """Claims the cards, and returns when it is this server's turn on all of them."""
     claims = known.claims
     if not cards:
         return
-    has_place = claims.stage != Stage.SETTLED and _identities(cards) == _identities(
-        claims.turn_cards
-    )
-    if not has_place or _was_passed(claims):
+    has_moved = _identities(cards) != _identities(claims.turn_cards)
+    if claims.stage == Stage.SETTLED or has_moved or _was_passed(claims):
         claims.queue_for(cards)
     elif claims.stage == Stage.STARTING:
         return
@@ -48,8 +56,7 @@ def take(known: Knowledge, cards: Sequence[Gpu], control: Control, report: Repor
         known.read_machine()
 
 
-def reserved_bytes(known: Knowledge) -> int:
-    """Returns what servers that we did not wait for have planned, and have yet to allocate."""
+def _reserved_bytes(known: Knowledge) -> int:
     cards = known.inputs.placement.cards
     missing = (
         card.free_bytes - left
@@ -209,9 +216,8 @@ def _let_memory_settle(known: Knowledge, control: Control) -> None:
     def has_settled() -> bool:
         nonlocal free, changed
         known.read_machine()
-        if (
-            now := [card.free_bytes // DRIFT_BYTES for card in known.inputs.placement.cards]
-        ) != free:
+        now = [card.free_bytes // DRIFT_BYTES for card in known.inputs.placement.cards]
+        if now != free:
             free, changed = now, control.now()
         return control.stopping or control.now() - changed > _SETTLED_S
 

@@ -11,9 +11,13 @@ import pytest
 import gguf_files
 import sharing
 import sim
+from autolaunch.api import reading
 from autolaunch.api.split import split
 from autolaunch.core.options import Options
+from autolaunch.core.units import GIB
+from autolaunch.planning import planner
 from harness import cli
+from sim import in_process
 from sim.checkpoints import write_checkpoint
 
 
@@ -87,6 +91,32 @@ def test_shares_never_exceed_the_card(divide):
     assert verdicts == {True, False}
 
 
+@pytest.mark.parametrize("gpu", ["L40S", "H100", "H200"])
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_each_share_holds_its_context_whether_it_starts_first_or_last(divide, engine, gpu):
+    head = {"vllm": "vllm serve", "sglang": "python -m sglang.launch_server --model-path"}[engine]
+    version, tried = sim.rig.DEFAULT_VERSIONS[engine], 0
+    for names in (["Qwen3-8B", "tiny"], ["Qwen3-8B"] * 2, ["32B", "tiny"], ["32B", "Qwen3-8B"]):
+        options = Options(engine_version=version)
+        data = split([f"{head} {name}" for name in names], os.environ, options, gpu)
+        for name, server, share in zip(names, data["servers"], gib(data), strict=True):
+            for held in (0, sum(gib(data)) - share) if data["fits"] else ():
+                options = Options(engine_version=version, memory=server["memory"])
+                known = reading.read(server["command"], os.environ, options, gpu).known
+                (card,) = known.inputs.placement.cards
+                free = card.total_bytes - int(held * GIB)
+                known.read_machine([dataclasses.replace(card, free_bytes=free)])
+                argv = known.workload.edited(planner.plan(known.inputs, ()).edits).command.argv
+                scenario = sim.Scenario(version, "", sim.MODELS[name])
+                flags = argv[argv.index(name) + 1 :]
+                launch = in_process.Machine(engine, scenario, [gpu], [held], flags).launch()
+                assert launch.answers(min(server["context"], 8192)), (names, held)
+                assert launch.facts["pool_tokens"] >= server["context"], (names, held)
+                assert launch.ledger.used(0) / GIB - held < share + 0.5, (names, held)
+                tried += 1
+    assert tried
+
+
 def test_the_bar_and_the_lines_are_printed_without_secrets(models):
     chat = "vllm serve Qwen3-8B --api-key s3cr3t-s3cr3t"
     done = cli("split", "--gpu", "L40S", chat, "vllm serve embedder", cwd=models)
@@ -111,8 +141,7 @@ def test_exit_codes(models, words, code, said):
     assert done.returncode == code and said in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_the_printed_lines_serve_their_contexts_in_one_launch_in_either_order(rig, start, order):
+def test_the_printed_lines_serve_their_contexts_in_one_launch_in_either_order(rig, start):
     chat = rig(engine="sglang", gpus=["L40S"])
     rigs = [chat, rig(beside=chat), rig(beside=chat, model=sharing.EMBEDDER, task="embed")]
     chat.hold(0, 1)
@@ -120,7 +149,11 @@ def test_the_printed_lines_serve_their_contexts_in_one_launch_in_either_order(ri
     env = {**chat.env, "PATH": f"{chat.env['PATH']}:{rigs[1].venv / 'bin'}"}
     data = json.loads(cli("split", "--json", *commands, env=env).stdout)
     assert data["fits"] and contexts(data)[0] < 40960
-    for one, server in list(zip(rigs, data["servers"], strict=True))[::order]:
-        run = start(shlex.split(server["command_line"])[1:], one.env)
-        assert run.ready()["context"] == server["context"]
-        assert len(one.launches()) == 1
+    for boot, order in enumerate((1, -1), 1):  # the second one remembers the first
+        runs = []
+        for one, server in list(zip(rigs, data["servers"], strict=True))[::order]:
+            runs.append(start(shlex.split(server["command_line"])[1:], one.env))
+            assert runs[-1].ready()["context"] == server["context"]
+            assert len(one.launches()) == boot
+        for run in reversed(runs):
+            run.stop()

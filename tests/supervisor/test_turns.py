@@ -1,5 +1,6 @@
 """Servers that share a simulated card start one at a time."""
 
+import os
 import signal
 import sys
 
@@ -90,6 +91,9 @@ def test_a_frozen_holder_is_passed_and_its_planned_memory_is_left_alone(stuck, s
     assert "has been frozen" in run.said and "added to --reserve" in run.said
     assert len(second.launches()) == 1
     assert 30 < second.gpu_used_gib() < 44.42 - 9
+    holder.close()
+    run.stop()
+    assert begin(start, second).ready()["concessions"] == []
 
 
 def test_a_slow_holder_is_passed_and_its_reservation_never_costs_a_launch(stuck, start):
@@ -97,6 +101,27 @@ def test_a_slow_holder_is_passed_and_its_reservation_never_costs_a_launch(stuck,
     run = begin(start, second, program=impatient("LONGEST_WAIT_S"))
     assert run.ready()["context"] == 40960
     assert "is not ready after 2 s" in run.said and "this one needs it too" in run.said
+
+
+def test_a_server_that_waits_for_memory_holds_up_nobody(rig, start):
+    large = rig(gpus=["L40S"])
+    large.hold(0, 35)
+    run = begin(start, large, "--wait-for-gpu", "100")
+    eventually(lambda: "waiting up to 100 s" in run.said)
+    small = begin(start, rig(beside=large, model="tiny"), "--memory", "6G", "--once")
+    assert small.wait() == 0 and "warning" not in small.said
+    large.release()
+    assert run.ready()["context"] == 40960
+
+
+def test_a_server_that_dies_beside_another_starts_again_as_it_was(rig, start):
+    chat, embedder, _ = sharing.three_rigs(rig)
+    run = begin(start, chat, "--memory", MEMORY[0])
+    run.ready()
+    begin(start, embedder, "--memory", MEMORY[1]).ready()
+    os.kill(chat.launches()[0]["pids"]["core"], signal.SIGKILL)
+    assert run.wait_for("ready", 2)["context"] == 40960
+    assert "warning" not in run.said
 
 
 def test_a_stop_ends_the_wait_without_a_launch(stuck, start):
