@@ -19,7 +19,6 @@ from autolaunch.planning.outlook import Outlook, outlook
 from autolaunch.planning.rewriting import Choice
 
 _NAMING_FLAGS = ("device_ids", "first_gpu", "gpu_step", "devices", "main_gpu", "tensor_split")
-_MAY_COME_FROM_MORE_RANKS = ("bad_arguments", "unsupported", "nccl", "shm", "hang", "unknown")
 
 
 @dataclass(frozen=True)
@@ -218,7 +217,6 @@ def _failed_by_ranks(evidence: Sequence[Attempt]) -> list[Choice]:
     found = []
     for choice in choices:
         own = [one for one in evidence if choice.is_like(one.repairs.choice)]
-        has_served = any(one.verified for one in own)
-        if choice.sizes and not has_served and own[-1].cause in _MAY_COME_FROM_MORE_RANKS:
+        if own[-1].blames_ranks and not any(one.verified for one in own):
             found.append(choice)
     return found

@@ -43,12 +43,16 @@ def without_old_cuts(evidence: Sequence[Attempt], now: float) -> Sequence[Attemp
     If there is nothing to take back, it returns `evidence` itself.
     """
     crashes = [at for at in range(len(evidence)) if _led_to_a_cut(evidence, at)]
-    if not crashes or now - evidence[crashes[-1]].time < OLD_DAYS * _DAY_S:
+    if not crashes or not is_old(evidence[crashes[-1]], now):
         return evidence
     first = evidence[crashes[0]]
     if _settings(first) == _settings(evidence[-1]) and not evidence[-1].failure:
         return evidence
     return [*evidence[: crashes[0]], replace(first, failure=None)]
+
+
+def is_old(failed: Attempt, now: float) -> bool:
+    return now - failed.time > OLD_DAYS * _DAY_S
 
 
 def _led_to_a_cut(evidence: Sequence[Attempt], at: int) -> bool:

@@ -14,6 +14,7 @@ from autolaunch.planning.rewriting import Choice, Repairs
 
 DRIFT_BYTES = 256 * MIB
 """Two readings of free GPU memory that differ by less than this count as the same."""
+_MAY_COME_FROM_MORE_RANKS = ("bad_arguments", "unsupported", "nccl", "shm", "hang", "unknown")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Attempt:
     """The context that it served, if it got that far."""
     repairs: Repairs = field(default_factory=Repairs)
     time: float = 0
-    """When it crashed while serving, in seconds since 1970, or else 0."""
+    """When it failed, in seconds since 1970, or else 0."""
 
     @property
     def cause(self) -> str | None:
@@ -45,6 +46,12 @@ class Attempt:
             return False
         rejects_our_change = self.changes and failure.cause in ("bad_arguments", "unsupported")
         return failure.family == "memory" or bool(rejects_our_change)
+
+    @property
+    def blames_ranks(self) -> bool:
+        """The parallel sizes that --choose-gpus added may have kept it from starting."""
+        is_wider = self.repairs.choice and self.repairs.choice.sizes
+        return bool(is_wider) and not self.verified and self.cause in _MAY_COME_FROM_MORE_RANKS
 
     def repeats(self, earlier: "Attempt") -> bool:
         """Returns whether the same allocation failed with the same memory left, despite a cut."""

@@ -122,9 +122,8 @@ def _attempt_to_json(attempt: Attempt) -> dict[str, Any]:
 
 
 def _attempt_from_json(data: Mapping[str, Any], stored: float) -> Attempt:
-    """Only a crash while serving has a time. Earlier releases stored none but the record's."""
+    """Earlier releases stored no time for a failure, so the record's own stands in for it."""
     failure, device = data["failure"], data["device"]
-    is_crash = failure and data["verified"]
     return Attempt(
         {k: _typed(_CHANGES[k], value) for k, value in data["changes"].items() if k in _CHANGES},
         Measurements.of({name: _typed(float, value) for name, value in data["measured"].items()}),
@@ -154,7 +153,7 @@ def _attempt_from_json(data: Mapping[str, Any], stored: float) -> Attempt:
             bool(data.get("migrates", True)),
             _choice_from_json(data["placement"]) if data.get("placement") else None,
         ),
-        time=min(_typed(float, data.get("time", stored)), stored) if is_crash else 0,
+        time=min(_typed(float, data.get("time", stored)), stored) if failure else 0,
     )
 
 

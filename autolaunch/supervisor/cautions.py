@@ -25,7 +25,10 @@ def cautions(launch: Launch, check: str, headroom_bytes: int | None) -> Iterator
     elif headroom_bytes is not None and headroom_bytes < GIB and check in ("prefill", "full"):
         yield f"only {size(headroom_bytes)} of the GPU is free after the probe; a peak may fail"
     yield from beside_others(launch.known.inputs, headroom_bytes)
-    yield from idle_gpus(launch.known, [launch.attempt], None)
+    is_short = (launch.attempt.context or 0) < (launch.plan.wanted_context or 0)
+    is_shared = any(holders(launch.plan.placement.cards))
+    if is_short or is_shared or launch.plan.edits or memory.cache_follows_context:
+        yield from idle_gpus(launch.known, [launch.attempt], None)
     planned = CacheSize(memory).size_bytes(settings)
     measured = memory.measured_cache_bytes(settings, launch.attempt.measured)
     if not (planned and measured and measured < _FAR_BELOW * planned - GIB / 2):
@@ -55,7 +58,7 @@ def idle_gpus(known: Knowledge, evidence: Sequence[Attempt], failure: Failure | 
     """Returns at most one piece of advice. On a machine with one GPU, nothing more is imported."""
     inputs = known.inputs
     may_be_hidden = inputs.workload.command.env.keys() & gpus.SELECTORS
-    has_more = len(inputs.machine.cards or ()) > len(inputs.placement.cards) or may_be_hidden
+    has_more = len(inputs.machine.cards or ()) > 1 or may_be_hidden
     if known.options.choose_gpus or not (inputs.placement.cards and has_more):
         return []
     from autolaunch.supervisor.idle_gpus import advice

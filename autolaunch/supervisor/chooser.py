@@ -59,6 +59,8 @@ class Chooser:
             if before and before.outlook.holds:
                 return before
             found = self._best(survey, unclaimed, evidence)
+            if not (found and found.outlook.serves):  # old failures alone never refuse a start
+                found = self._best(survey, unclaimed, [a for a in evidence if not a.blames_ranks])
             self.is_crowded = self._would_be_better_alone(survey, found)
             if (
                 before
@@ -212,7 +214,8 @@ class Chooser:
         choice = self._known.inputs.repairs.choice
         assert choice
         others = [one for one in evidence if not choice.is_like(one.repairs.choice)]
-        self._remembered.elsewhere = others[-_KEPT_ELSEWHERE:]
+        lasting = [one for one in others if one.is_lasting or one.blames_ranks]
+        self._remembered.elsewhere = lasting[-_KEPT_ELSEWHERE:]
 
     def _survey(self, as_before: bool = False) -> Survey:
         env = self._unplaced().workload.command.env

@@ -66,7 +66,7 @@ class Decider:
             return decision
         left = known.options.max_attempts - self.attempts
         if failure and left <= 0:
-            return Refusal(failure, Exit.TRY_AGAIN, f"--max-attempts {self.attempts} is used up")
+            return _used_up(failure, f"--max-attempts {self.attempts} is used up")
         if left == 1 and self.attempts > 1:
             last_resort = report.survive(
                 "planning", lambda: planner.last_that_answered(known.inputs, self.evidence), None
@@ -116,7 +116,7 @@ class Decider:
             filled = self._report.survive(
                 "looking for fixes", lambda: self._with_fixes(failure), failure
             )
-            attempt = replace(attempt, failure=filled, time=time.time() * attempt.verified)
+            attempt = replace(attempt, failure=filled, time=time.time())
         self._last, kept = attempt, self.evidence
         if attempt.verified:
             # Of restarts that teach nothing, only the last is kept, so that they crowd nothing out.
@@ -248,8 +248,7 @@ class Decider:
         while restarts and now - restarts[0] > _HOUR_S:
             restarts.popleft()
         if len(restarts) >= most:
-            reason = f"--max-restarts {most} is used up for this hour"
-            return Refusal(last.failure, Exit.TRY_AGAIN, reason)
+            return _used_up(last.failure, f"--max-restarts {most} is used up for this hour")
         restarts.append(now)
         self._report.say(f"restart {len(restarts)} of at most {most} in this hour")
         self._report.tell(events.Restart(len(restarts)))
@@ -259,3 +258,9 @@ class Decider:
     def _back_off(self, failures: int) -> None:
         self._report.tell(events.Waiting("backing off"))
         self._control.back_off(failures)
+
+
+def _used_up(failure: Failure, reason: str) -> Refusal:
+    """A hardware fault keeps its exit code, so that nothing restarts the server on that GPU."""
+    code = failure.exit_code if failure.cause == "hardware" else Exit.TRY_AGAIN
+    return Refusal(failure, code, reason)

@@ -36,7 +36,6 @@ class Remembered:
         """With `read_only`, nothing in the state folder is ever written, renamed or removed."""
         self._known, self._warn = known, warn
         self._folder = known.state_folder
-        self._limits_digest = schema.digest_of_limits(known.inputs.limits)
         self._argv = known.inputs.given.command.argv
         self._pinned: _Setup | None = None
         self._adopted: Path | None = None
@@ -53,6 +52,11 @@ class Remembered:
     @property
     def has_same_limits(self) -> bool:
         return self.record is not None and self.record.limits_digest == self._limits_digest
+
+    @property
+    def _limits_digest(self) -> str:
+        """The limits of one start can include what another server has reserved."""
+        return schema.digest_of_limits(self._known.inputs.limits)
 
     def pin_setup(self) -> None:
         """From now on the record belongs to the present setup, whatever becomes of the command."""
@@ -78,13 +82,17 @@ class Remembered:
 
     def keep(self, evidence: Sequence[Attempt], verified: Attempt | None = None) -> None:
         with self._costing_a_warning("written"):
-            self._keep([*self.elsewhere, *evidence], verified)
+            self._keep([*self.elsewhere, *(one for one in evidence if one.is_lasting)], verified)
 
     def _drop_old_cuts(self) -> None:
         if (record := self.record) is None:
             return
-        if (left := crashes.without_old_cuts(record.attempts, time.time())) is not record.attempts:
-            self.record = replace(record, attempts=left)
+        now = time.time()
+        # Ranks that did not start on more GPUs are tried again after the same time.
+        recent = [a for a in record.attempts if not (a.blames_ranks and crashes.is_old(a, now))]
+        left = crashes.without_old_cuts(recent, now)
+        self.record = replace(record, attempts=left)
+        if left is not recent:
             self._warn(
                 f"the last crash while serving is over {crashes.OLD_DAYS} days old, "
                 "so this start goes without the reductions that followed it"
@@ -96,7 +104,7 @@ class Remembered:
             old,
             command=command_text.masked(self._argv),
             setup=self._setup().facts,
-            attempts=[self._stored(attempt) for attempt in evidence if attempt.is_lasting],
+            attempts=[self._stored(attempt) for attempt in evidence],
             engine_version=self._known.workload.version_text,
             time=time.time(),
             masking=state.MASKING,

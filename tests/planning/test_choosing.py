@@ -1,6 +1,7 @@
 """Which GPUs and parallel sizes are chosen, on a stub NVML and on a fake amdgpu driver."""
 
 import json
+import os
 import random
 from dataclasses import replace
 
@@ -201,6 +202,26 @@ def test_server_is_stopped_for_more_cards_only_if_it_falls_well_short(machine):
     for context, expected in ((40960, False), (40000, False), (20000, True)):
         served = placed.attempt(verified=True, context=context)
         assert placed.chooser.can_improve([served]) == expected
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_CASES", 12))))
+def test_no_run_of_failures_leads_to_a_card_that_is_busy_faulty_or_left_idle(machine, seed):
+    rng = random.Random(seed)
+    kinds = rng.sample(["T4", "L4", "L40S", "H100", "H200"], 2)
+    made = machine(rng.choices(kinds, k=rng.randint(2, 8)), rng.choice(["Qwen3-8B", "32B", "70B"]))
+    barred = {at for at in range(len(made.uuids)) if rng.random() < 0.25}
+    for at in barred:
+        made.hold(at, 5) if rng.random() < 0.5 else made.remap_failed(at)
+    placed, evidence = made.place(*rng.choice([[], ["-tp", 2], ["--max-model-len", 4096]])), []
+    for _ in range(6 if placed.known.inputs.repairs.choice else 0):
+        assert not barred & {*placed.cards}
+        assert len({*placed.cards}) == placed.known.workload.ranks.gpus
+        cause = rng.choice(["oom_weights", "no_kv_memory", "oom_graph", "nccl", "hardware"])
+        barred |= {*placed.cards} if cause == "hardware" else set()
+        failed = placed.attempt(failure=Failure(cause))
+        if (evidence := placed.chooser.place_next([*evidence, failed], False)) is None:
+            break
+        assert all(one.repairs.choice == placed.known.inputs.repairs.choice for one in evidence)
 
 
 def test_placement_is_stored_without_its_variables(machine):

@@ -25,6 +25,7 @@ def test_eight_at_once_take_one_card_each_and_a_ninth_gets_none(rig, start):
     assert sorted(devices(machine)) == [[card] for card in range(8)]
     ninth = start([*CHOOSE, *commands[8]], machine.env)
     assert ninth.wait() == 75 and "has GPU 7" in ninth.said and len(machine.launches()) == 8
+    assert [server.stop() for server in servers] == [0] * 8
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang", "trtllm"])
@@ -35,8 +36,8 @@ def test_large_model_goes_to_idle_cards_as_planned(rig, once, engine):
     served = once(machine, options=CHOOSE).ready()
     assert (served["attempt"], served["context"]) == (1, 40960)
     assert served["command_line"] == planned["command_line"]
-    assert devices(machine) == [[gpu["index"] for gpu in planned["gpus"]]]
-    assert devices(machine) == [[1, 2]]
+    assert [gpu["index"] for gpu in planned["gpus"]] == [1, 2]
+    assert served["command_line"].startswith("CUDA_VISIBLE_DEVICES=1,2 ")
 
 
 def test_pipeline_that_the_engine_rejects_gives_way_to_tensor_parallelism(rig, once):
@@ -74,6 +75,7 @@ def test_ranks_that_cannot_talk_fall_back_to_the_card_that_served(rig, once):
     assert "NCCL" not in once(machine, options=CHOOSE).ready()["command_line"]
     counts = [len(cards) for cards in devices(machine)]
     assert (counts[0], max(counts), counts[-1]) == (1, 2, 1)
+    assert once(machine, options=CHOOSE).ready()["attempt"] == 1
 
 
 @pytest.mark.parametrize("xid", [79, 95])
@@ -120,6 +122,21 @@ def test_server_beside_another_process_says_what_that_has_left(rig, once, engine
 
 def test_server_that_lacks_nothing_gets_no_advice(rig, once):
     assert "idle" not in once(rig(gpus=["H100"] * 2)).said
+
+
+def test_bare_sglang_command_keeps_its_recipe_on_the_chosen_cards(rig):
+    machine = rig(engine="sglang", gpus=["H100"] * 3)
+    machine.change(recipe=f"sglang serve --model-path {machine.model} --tp-size 2")
+    machine.hold(0, 40)
+    planned = cli("plan", "--json", *CHOOSE, "sglang", "serve", machine.model, env=machine.env)
+    line = json.loads(planned.stdout)["command_line"]
+    assert line.startswith("CUDA_VISIBLE_DEVICES=1,2 ") and "--tp-size 2" in line
+
+
+def test_plan_chooses_among_cards_that_are_not_here(rig):
+    command = rig(model="70B").command("--max-model-len", 8192)
+    planned = json.loads(cli("plan", "--json", "--gpu", "8xH100", *CHOOSE, *command).stdout)
+    assert planned["fits"] and [gpu["index"] for gpu in planned["gpus"]] == [0, 1]
 
 
 def test_unit_chooses_at_each_start(rig):
