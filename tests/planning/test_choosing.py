@@ -211,7 +211,7 @@ def test_no_run_of_failures_leads_to_a_card_that_is_busy_faulty_or_left_idle(mac
     made = machine(rng.choices(kinds, k=rng.randint(2, 8)), rng.choice(["Qwen3-8B", "32B", "70B"]))
     barred = {at for at in range(len(made.uuids)) if rng.random() < 0.25}
     for at in barred:
-        made.hold(at, 5) if rng.random() < 0.5 else made.remap_failed(at)
+        made.hold(at, 5) if rng.random() < 0.5 else made.needs(at, "reset")
     placed, evidence = made.place(*rng.choice([[], ["-tp", 2], ["--max-model-len", 4096]])), []
     for _ in range(6 if placed.known.inputs.repairs.choice else 0):
         assert not barred & {*placed.cards}
