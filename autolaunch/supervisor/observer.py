@@ -39,6 +39,8 @@ class Observer:
         known.read_machine()
         report.survive("planning", self._tell_first_decision, None)
         known.take_repairs(Repairs(migrates=False))
+        if known.options.choose_gpus:
+            known.read_machine()  # the GPUs of the command as given, and not the chosen ones
         limits, memory = known.inputs.limits, known.inputs.memory
         plan = report.survive("planning", lambda: Problem.of(limits, memory).as_given(), Plan())
         known.claims.warn = report.warn
@@ -94,7 +96,8 @@ class Observer:
         known, warn = self._known, self._report.warn
         self._remembered.recall()
         self._report.not_understood()
-        refusal = preflight.port_refusal(known, warn) or preflight.refusal(known, warn)
+        refusal = preflight.choose_gpus(known, self._remembered, warn)
+        refusal = refusal or preflight.port_refusal(known, warn) or preflight.refusal(known, warn)
         decision = refusal or preflight.first_decision(known.inputs, self._remembered)[1]
         self._tell(decision, "refused the command", "changed the command")
 
