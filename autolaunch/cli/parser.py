@@ -15,7 +15,8 @@ from autolaunch.core.options import READERS, Options, Reader, flag, read
 _GROUPS = {
     "limits on what autolaunch may change": {
         "min_context N": "never serve a shorter context, such as 8192 or 32K",
-        "min_concurrency N": "the KV cache must hold N requests of the full context (default 1)",
+        "min_concurrency N": "N requests of the full context must run at once, over all replicas "
+        "(default 1)",
         "pin FLAG": "never change this flag or variable, such as max-model-len",
         "memory SIZE": "use at most this much of each GPU, such as 20GiB",
         "reserve SIZE": "leave this much of each GPU free",

@@ -217,12 +217,12 @@ def test_command_exits_2_and_carries_variables_profiles_and_the_subcommand(tmp_p
     (tmp_path / "p.yaml").write_text("{}")
     monkeypatch.setenv("AUTOLAUNCH_MIN_CONTEXT", "4K")
     monkeypatch.setenv("AUTOLAUNCH_MAX_ATTEMPTS", "2")
-    own = ["plan", "--max-attempts", "3", "--profile", "p.yaml"]
+    own = ["--max-attempts", "3", "--profile", "p.yaml"]
     done = cli(*own, "docker", "run", VLLM, "m", cwd=tmp_path)
     words, profile = pasted(done.stdout), f"{tmp_path}/p.yaml"
     assert done.returncode == 2 and f"inside it: {done.stdout}" in done.stderr
     assert f"{profile}:{profile}:ro" in words[: words.index(VLLM)]
-    carried = f"plan --min-context=4K --max-attempts=3 --profile={profile} vllm serve m"
+    carried = f"--min-context=4K --max-attempts=3 --profile={profile} vllm serve m"
     assert words[words.index(VLLM) + 1 :] == carried.split()
 
 
