@@ -54,11 +54,13 @@ def main():
         output = vm.run(folder, timeout_s=2400, qemu=["-m", "6656", "-drive", drive])
     rows, missed = [json.loads(line) for line in output.splitlines()], False
     print(f"{SHARDS} GiB of weights at {DISK_BYTES_PER_S / 1e6:.0f} MB/s; the engine holds 3 GiB")
-    print(f"{'limit':<10}{'--no-read-ahead':>16}{'default':>9}{'read ahead':>12}{'killed':>8}")
     for without, ours in zip(rows[::2], rows[1::2], strict=True):
-        times = f"{without['start_s']:>14.1f} s{ours['start_s']:>7.1f} s"
-        ahead = f"{ours['read_ahead_bytes'] / GIB:>8.2f} GiB"
-        print(f"{ours['limit_gib']:>4.1f} GiB  {times}{ahead}{ours['killed']:>8}")
+        for name, row in (("--no-read-ahead", without), ("default", ours)):
+            print(
+                f"limit {row['limit_gib']} GiB, {name:<16}{row['start_s']:>6.1f} s; "
+                f"{row['read_ahead_bytes'] / GIB:.2f} GiB read ahead, "
+                f"{row['disk_bytes'] / GIB:.2f} GiB from the disk in all, {row['killed']} killed"
+            )
         missed |= bool(ours["killed"]) or ours["start_s"] > NOISE * without["start_s"]
     return missed or not rows
 

@@ -11,11 +11,16 @@ HERE, CGROUPS = Path(__file__).parent, Path("/sys/fs/cgroup")
 LIMITS_GIB = (3.5, 5.5)
 
 
+def disk_read_bytes():
+    return int(Path("/sys/block/vdc/stat").read_text().split()[2]) * 512
+
+
 def start(number, limit_gib, options):
     group, events = CGROUPS / f"start-{number}", Path(f"/events-{number}")
     group.mkdir()
     (group / "memory.max").write_text(str(int(limit_gib * 2**30)))
     Path("/proc/sys/vm/drop_caches").write_text("3")
+    before_bytes = disk_read_bytes()
     command = [HERE / "vllm", "serve", "/model", "--host", "127.0.0.1"]
     subprocess.run(
         [sys.executable, "-m", "autolaunch", "--once", "--no-preflight", *options, *command],
@@ -30,6 +35,7 @@ def start(number, limit_gib, options):
         "limit_gib": limit_gib,
         "start_s": sum(ready["stages_s"].values()),
         "read_ahead_bytes": ready["read_ahead_bytes"],
+        "disk_bytes": disk_read_bytes() - before_bytes,
         "killed": int(counts["oom_kill"]),
     }
 

@@ -23,6 +23,11 @@ class Model:
     architecture: str = "Qwen3ForCausalLM"
     model_type: str = "qwen3"
     quantization: str = ""
+    experts: int = 0  # with these, `intermediate` is the width of the active ones together
+    active_experts: int = 0
+    period: int = 1  # one layer in this many has full attention, and the others one of these:
+    window: int = 0
+    state_heads: int = 0  # of a gated delta net
 
 
 @dataclass(frozen=True)
