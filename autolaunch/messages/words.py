@@ -1,5 +1,6 @@
 """Puts edits, reductions and figures into words."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -116,9 +117,11 @@ def preemptions(memory: MemoryModel, served: Attempt, event: events.Preemptions)
         doubled = f" to about {2 * tokens:,.0f} tokens" if tokens else ""
         flag = f"{workload.label('kv_dtype')} {fp8['kv_dtype']}"
         cures.append(f"{flag}, which doubles the KV cache{doubled}")
-    # As many as run now are already too many, since they go on growing.
-    seqs = int(min(running or settings.seqs, settings.seqs) * _UNPREEMPTED_SHARE)
-    if seqs:
+    # As many as run now are too many, since they go on growing. If the engine does not say how many
+    # run, the advice is the number of full-length requests that fit.
+    full_length = (tokens or 0) / (served.context or math.inf)
+    seqs = int(running * _UNPREEMPTED_SHARE or full_length)
+    if 0 < seqs < settings.seqs:
         cures.append(f"{workload.label('seqs')} {seqs}, so that the other requests wait their turn")
     context = int((tokens or 0) / max(running, 1)) // CONTEXT_STEP * CONTEXT_STEP
     if running and _LEAST_USEFUL_CONTEXT <= context < (served.context or 0):

@@ -25,7 +25,7 @@ class Stages:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._began, self._timeline = time.time(), timeline.Timeline(launch.began_s)
-        self._saw_weights = self._downloading = False
+        self._saw_phases = self._downloading = False
         self._next_look = 0.0
         self._last_time: Future[dict[str, float]] | None = None
         self._read_ahead = ReadAhead(launch.known.inputs)
@@ -36,8 +36,10 @@ class Stages:
     def follow(
         self, now: float, processes: Sequence[psutil.Process], probing: bool, waits_for_lock: bool
     ) -> None:
-        stage = "probe" if probing else timeline.stage_of(self._launch.scanner.launch.phase)
-        self._saw_weights |= stage == "weights"
+        phase = self._launch.scanner.launch.phase
+        stage = "probe" if probing else timeline.stage_of(phase)
+        # The web server has a logger of its own, so its lines show at any log level.
+        self._saw_phases |= timeline.stage_of(phase) != "imports" and phase != "serving"
         if stage != "imports":
             self._read_ahead.stop()
         may_download = stage in ("imports", "weights")
@@ -52,7 +54,7 @@ class Stages:
         """Gives a ready attempt its figures. Returns a warning about its compile cache, if any."""
         launch, line = self._launch, self._timeline
         line.advance(now, line.stage)
-        launch.stages_s = line.totals_s(launch.measured(), self._saw_weights)
+        launch.stages_s = line.totals_s(launch.measured(), self._saw_phases)
         launch.read_ahead_bytes = self._read_ahead.read_bytes
         with contextlib.suppress(TimeoutError):
             return blocking.within(

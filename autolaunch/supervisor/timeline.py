@@ -33,14 +33,14 @@ class Timeline:
         self.spent_s[self.stage] += now - self._counted_until
         self.stage, self._counted_until = next_stage, now
 
-    def totals_s(self, log: Measurements, saw_weights: bool) -> dict[str, float]:
+    def totals_s(self, log: Measurements, saw_phases: bool) -> dict[str, float]:
         spent = collections.defaultdict(float, self.spent_s)
         # vLLM's first line about compiling comes late, but its last one gives the whole time.
         unseen_s = min(log.others.get("compile_s", 0) - spent["compile"], spent["warm_up"])
         if unseen_s > 0:
             spent["compile"] += unseen_s
             spent["warm_up"] -= unseen_s
-        if not saw_weights:  # the log level hides the phases, so no stage can be told from another
+        if not saw_phases:  # the log level hides the phases, so no stage can be told from another
             spent["other"] = spent.pop("imports", 0) + spent.pop("warm_up", 0)
         return {stage: round(spent[stage], 2) for stage in STAGES if round(spent[stage], 2)}
 

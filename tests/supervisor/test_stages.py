@@ -159,11 +159,11 @@ def test_logged_compile_time_is_taken_out_of_the_warm_up_and_hidden_phases_are_n
     for now, stage in [(30, "weights"), (40, "warm_up"), (50, "compile"), (70, "probe")]:
         line.advance(now, stage)
     scanner.feed(1, b"INFO [monitor.py:53] torch.compile took 27.50 s in total\n")
-    totals = line.totals_s(Measurements.of(scanner.launch.measured), saw_weights=True)
+    totals = line.totals_s(Measurements.of(scanner.launch.measured), saw_phases=True)
     assert totals == {"imports": 30, "weights": 10, "compile": 27.5, "warm_up": 2.5}
     hidden = timeline.Timeline(0)
     hidden.advance(50, "probe")
-    assert hidden.totals_s(Measurements(), saw_weights=False) == {"other": 50}
+    assert hidden.totals_s(Measurements(), saw_phases=False) == {"other": 50}
 
 
 def test_quiet_stage_shows_on_a_terminal_against_last_time(tmp_path, start):
