@@ -96,9 +96,8 @@ def main():
         def do_GET(self):
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(
-                json.dumps({"data": [{"id": "check", "max_model_len": CONTEXT}]}).encode()
-            )
+            models = [{"id": "check", "max_model_len": CONTEXT}]
+            self.wfile.write(json.dumps({"data": models, "choices": [{"text": " four"}]}).encode())
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

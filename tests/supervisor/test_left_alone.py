@@ -216,7 +216,7 @@ def answering_500(tmp_path, condition, words):
 def fussy(self):
     request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
     self.send_response(500 if {condition} else 200), self.end_headers()
-    self.wfile.write(json.dumps({{"message": {words!r}}}).encode())
+    self.wfile.write(json.dumps({{"message": {words!r}, "choices": [{{"text": "4"}}]}}).encode())
 Handler.do_POST = fussy
 serve()""",
     )
