@@ -43,6 +43,7 @@ class Flags:
     text_only: bool | None = None
     speculative: str | None = None
     draft_model: str | None = None
+    draft_tokens: int | None = None
     lora: bool | None = None
     lora_paths: Sequence[str] | None = None
     lora_slots: int | None = None
@@ -57,6 +58,8 @@ class Flags:
     dp_attention: bool | None = None
     attention_dp: int | None = None
     context_parallel: int = 1
+    dcp: int = 1
+    expert_parallel: bool | None = None
     nodes: int = 1
     node_rank: int = 0
     node_gpus: int | None = None
@@ -88,9 +91,18 @@ class Flags:
     extensible: bool = True
     no_sliding_window: bool | None = None
     no_hybrid_cache: bool | None = None
-    window_ratio: float = 0.8
+    window_ratio: float | None = None
     state_ratio: float = 0.9
     state_slots: int | None = None
+    state_dtype: str | None = None
+    state_strategy: str | None = None
+    replays_state: bool | None = None
+    prefix_caching: bool | None = None
+    no_prefix_caching: bool | None = None
+    async_scheduling: bool | None = None
+    attention: str | None = None
+    attention_backend: str | None = None
+    moe_backend: str | None = None
     graph_list: str | Sequence[str] | None = None
     compilation: str | None = None
     decode_graphs: str | None = None

@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +12,14 @@ from autolaunch.core import versions
 from autolaunch.core.hardware import Device, Placement
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.settings import AUTO, Changes, Settings
-from autolaunch.engines import arguments, costs
+from autolaunch.engines import arguments, cached_layers, costs, resident, understanding
 from autolaunch.engines.workload import Workload
 
 _SCALED_FORMATS = re.compile(r"(?i)fp8|modelopt|compressed.tensors|quark")
 _FP8_WEIGHTS_CAPABILITY, _FP8_CACHE_CAPABILITY = (8, 9), (8, 0)
+_AMD_WITH_FP8 = re.compile(r"MI[3-9]\d\d")
+_AMD = re.compile(r"AMD|Radeon|\bMI\d")
+_WITHOUT_A_DRAFT = re.compile(r"(?i)ngram|suffix")
 
 
 @dataclass(frozen=True)
@@ -106,12 +110,57 @@ class MemoryModel(abc.ABC):
         return max(1, self.tp // self.batch_ranks)
 
     @property
+    def expert_ranks(self) -> int:
+        """The engine divides the experts among this many ranks."""
+        return self.tp
+
+    @property
+    def cache_ranks(self) -> int:
+        """The engine divides each request's tokens among this many ranks."""
+        return 1
+
+    @property
+    def mxfp4_growth(self) -> float:
+        """Experts in MXFP4 take this many times their size in the files."""
+        return 1
+
+    @property
+    def graph_mib(self) -> float:
+        """A CUDA graph takes this much for each layer."""
+        return costs.FITTED.graph_mib
+
+    @property
+    def index_dtype(self) -> str | None:
+        """The type of sparse attention's index, where the command sets it."""
+        return None
+
+    @functools.cached_property
+    def on_amd(self) -> bool:
+        return bool(self.device and _AMD.search(self.device.name))
+
+    @functools.cached_property
+    def loads_predictor(self) -> bool:
+        method = self.workload.flags.speculative
+        return bool(method and not self.workload.draft and not _WITHOUT_A_DRAFT.search(method))
+
+    @functools.cached_property
+    def loads_encoder(self) -> bool:
+        limits = arguments.as_object(self.workload.flags.media)
+        return not (
+            self.workload.flags.text_only or ("image" in limits and not any(limits.values()))
+        )
+
+    @functools.cached_property
+    def knows_family(self) -> bool:
+        return not self.not_understood or understanding.unknown_family(self.workload) is None
+
+    @property
     def chooses_fp8_cache(self) -> bool:
         """The engine takes FP8 for a KV cache whose type is left at `auto`."""
         model = self.workload.model
         quantization = arguments.as_object(model.config.get("quantization_config"))
         named = quantization.get("kv_cache_scheme") or quantization.get("kv_cache_quant_algo")
-        return bool(named) or model.names_fp8_cache
+        return bool(named or model.names_fp8_cache or (model.shape and model.shape.is_compressed))
 
     @property
     def sizes_cache_last(self) -> bool:
@@ -174,9 +223,11 @@ class MemoryModel(abc.ABC):
         """Returns the changes that `--allow NAME` stands for, or none if it does not apply here."""
         flags, model = self.workload.flags, self.workload.model
         capability = (self.device and self.device.capability) or (0, 0)
+        if self.device and _AMD_WITH_FP8.search(self.device.name):
+            capability = _FP8_WEIGHTS_CAPABILITY
         plain_cache = flags.kv_dtype in (None, "auto", "bf16", "bfloat16", "float16")
         if name == "fp8-kv" and plain_cache and capability >= _FP8_CACHE_CAPABILITY:
-            if costs.cache_element_bytes(self, self.settings({})) > 1:
+            if cached_layers.element_bytes(self, flags.kv_dtype) > 1:
                 # vLLM rejects e5m2 for a checkpoint whose format can hold scales for the cache.
                 scaled = _SCALED_FORMATS.search(str(model.config.get("quantization_config")))
                 e4m3 = capability >= _FP8_WEIGHTS_CAPABILITY or scaled
@@ -196,20 +247,51 @@ class MemoryModel(abc.ABC):
         """Returns the KV cache that one token takes on one device."""
         if self.workload.model.shape is None:
             return None
-        return sum(cost for cost, _ in costs.cache_groups(self, settings))
+        return sum(one.token_bytes for one in self.cached(settings)) / self.cache_ranks
 
     def request_bytes(self, settings: Settings, context: int) -> float | None:
         token_bytes = self.token_bytes(settings)
         return token_bytes and token_bytes * context
 
+    def logged_tokens(self, settings: Settings, cache_bytes: float, context: int) -> int:
+        """Returns the size in tokens that the engine logs for this KV cache, at this context."""
+        return int(cache_bytes * context / (self.request_bytes(settings, context) or math.inf))
+
+    def seqs_limit(self, settings: Settings, cache_bytes: float) -> int | None:
+        """Returns how many sequences a hybrid model has recurrent state for."""
+        return None
+
+    def refuses_seqs(self, settings: Settings, cache_bytes: float) -> bool:
+        """Returns whether the engine fails over that limit. Otherwise it runs fewer requests."""
+        return False
+
     def decode_step_bytes(self, settings: Settings, requests: int, tokens: int) -> float | None:
-        """Returns the least that one GPU reads to add a token to each of these requests."""
-        shape, estimate = self.workload.model.shape, self.estimate(settings)
-        if not (shape and estimate and estimate.weights_bytes):
+        """Returns what one GPU reads to add a token to each of these requests.
+
+        The tokens are taken to choose their experts evenly and independently.
+        """
+        shape, weights = self.workload.model.shape, self.weights(settings)
+        if not (shape and weights):
             return None
-        groups = costs.cache_groups(self, settings)
-        cache = sum(cost * min(tokens, window or tokens) for cost, window in groups)
-        return estimate.weights_bytes * (1 - shape.expert_share) + requests * cache
+        routed = shape.experts
+        batch = requests * self.expert_ranks / self.head_ranks
+        idle = (1 - routed.active / routed.total) ** batch if routed.total else 0
+        cache = sum(one.read_bytes(tokens) for one in self.cached(settings)) / self.cache_ranks
+        state = shape.state_bytes / self.head_ranks / self.pp
+        return weights.dense + weights.experts * (1 - idle) + requests * (cache + state)
+
+    def cached(self, settings: Settings) -> list[cached_layers.Cached]:
+        if settings.kv_dtype not in self._cached:
+            self._cached[settings.kv_dtype] = cached_layers.of(self, settings.kv_dtype)
+        return self._cached[settings.kv_dtype]
+
+    @functools.cached_property
+    def _cached(self) -> dict[str | None, list[cached_layers.Cached]]:
+        """The search for the longest context asks for these thirty times."""
+        return {}
+
+    def weights(self, settings: Settings) -> resident.Weights | None:
+        return resident.weights(self, settings.quantization)
 
     def measured_cache_bytes(self, settings: Settings, log: Measurements) -> float | None:
         return settings.pool_bytes or log.pool_bytes

@@ -1,5 +1,6 @@
 """SGLang. Its fraction is a share of the free memory, and pays only for weights and KV cache."""
 
+import functools
 import math
 from dataclasses import replace
 
@@ -23,6 +24,17 @@ _AITER_SCALE, _AITER_LONGEST_UNSCALED_CONTEXT = 0.85, 8192
 _BLACKWELL = (10, 0)
 _UNCHUNKED_TOKENS = 16384  # --max-prefill-tokens
 _SHORT_REQUEST_TOKENS = _FEWEST_REQUEST_SLOTS = 256
+_HOPPER = (9, 0)
+_MXFP4_AS_BFLOAT16 = 64 / 17
+_AITER_LATENT_HEADS = (16, 128)
+_WINDOW_RATIO, _COMPRESSED_WINDOW_RATIO = 0.8, 0.1
+_COMPRESSED_SEQS = 256
+# For its index, DeepSeek-V4 keeps 8 unfinished entries for each page of 256 tokens in the window.
+_UNFINISHED_SHARE = 8 / 256
+_DRAFT_TOKENS = 4
+_MEDIA_CACHE_BYTES = 100 * MIB
+# On unified memory its own processes are loaded before it measures what is free.
+_PROCESS_BYTES = 4 * GIB
 _SIZES_AFTER_CAPTURE = "SGLANG_ENABLE_POST_CAPTURE_KV_SIZING"
 
 
@@ -33,7 +45,8 @@ class SglangMemory(MemoryModel):
     def chooses_fp8_cache(self) -> bool:
         # It does for sparse attention from Blackwell on, and on the newest of AMD's cards.
         is_older = self.device and (self.device.capability or _BLACKWELL) < _BLACKWELL
-        is_sparse = self.workload.model.config.get("index_head_dim")
+        model = self.workload.model.shape
+        is_sparse = model and model.attention[0].latent and model.attention[0].index_width
         return bool(is_sparse and not is_older) or super().chooses_fp8_cache
 
     @property
@@ -41,10 +54,21 @@ class SglangMemory(MemoryModel):
         flags = self.workload.flags
         return flags.attention_dp or (flags.dp if flags.dp_attention else 1)
 
+    @property
+    def mxfp4_growth(self) -> float:
+        """Before Hopper, gpt-oss's experts become bfloat16 unless the command names a kernel."""
+        model, flags = self.workload.model, self.workload.flags
+        is_older = self.device and (self.device.capability or _HOPPER) < _HOPPER
+        if is_older and model.format == "mxfp4" and flags.moe_backend in (None, "auto", "triton"):
+            return _MXFP4_AS_BFLOAT16
+        return 1
+
     def fraction_scale(self, settings: Settings) -> float:
         workload = self.workload
-        uses_aiter = workload.uses_aiter or workload.given("--attention-backend") == ("aiter",)
-        if not uses_aiter or (settings.context or math.inf) <= _AITER_LONGEST_UNSCALED_CONTEXT:
+        if (
+            not self._uses_aiter
+            or (settings.context or math.inf) <= _AITER_LONGEST_UNSCALED_CONTEXT
+        ):
             return 1
         is_set = workload.flags.fraction or settings.fraction != self.settings({}).fraction
         is_honoured = workload.command.is_on("SGLANG_AITER_HONOR_EXPLICIT_MEM_FRACTION")
@@ -64,7 +88,9 @@ class SglangMemory(MemoryModel):
 
     def settings(self, changes: Changes) -> Settings:
         flags = self.workload.flags
-        seqs = self.default("seqs") * self.batch_ranks
+        model = self.workload.model.shape
+        is_compressed = model and model.is_compressed
+        seqs = _COMPRESSED_SEQS if is_compressed else self.default("seqs") * self.batch_ranks
         settings = self._settings(
             changes,
             context=self.default_context(),
@@ -100,24 +126,24 @@ class SglangMemory(MemoryModel):
         return self.default_context() if refuses and self._states_one_length(_LENGTH_KEYS) else None
 
     def estimate(self, settings: Settings) -> Estimate | None:
-        device, model, flags = self.device, self.workload.model.shape, self.workload.flags
+        device, flags = self.device, self.workload.flags
         if device is None:
             return None
-        weights, scale = costs.weights_bytes(self, settings), self.fraction_scale(settings)
-        runtime = costs.runtime_bytes(device, self.tp * self.pp)
+        weights, scale = self.weights(settings), self.fraction_scale(settings)
+        runtime = costs.runtime_bytes(device, self.tp * self.pp) + _PROCESS_BYTES * device.unified
         base = max(device.free_bytes - runtime, 1) * scale
         peak = costs.prefill_bytes(self, settings)
         graphs = costs.graph_bytes(self, settings) * 2 + self._prefill_graph_bytes(settings)
         request_table = 4 * settings.seqs / self.batch_ranks * max(settings.context or 0, 0)
-        state_bytes = model.state_bytes if model else 0
-        state_ratio = max(flags.state_ratio, 0) if state_bytes and not flags.state_slots else 0
+        is_shared = self._slot_bytes and self._fixed_slots(settings) is None
+        state_ratio = max(flags.state_ratio, 0) if is_shared else 0
         cap = flags.pool_tokens and self.request_bytes(settings, flags.pool_tokens)
         fills_card = self.understood and scale == 1 and not (flags.pool_tokens or device.is_cpu)
         return Estimate(
             base_bytes=base,
             runtime_bytes=runtime,
-            weights_bytes=weights,
-            inside_bytes=(flags.state_slots or 0) * state_bytes / self.head_ranks,
+            weights_bytes=weights.total if weights else None,
+            inside_bytes=self._reserved_bytes(settings),
             outside_bytes=peak + graphs + request_table + _WORKSPACE_BYTES,
             peak_bytes=peak,
             error_bytes=costs.error_bytes(self, weights, runtime),
@@ -129,10 +155,26 @@ class SglangMemory(MemoryModel):
     def request_bytes(self, settings: Settings, context: int) -> float | None:
         if self.workload.model.shape is None:
             return None
-        groups, flags = costs.cache_groups(self, settings), self.workload.flags
-        is_mixed = len({window is None for _, window in groups}) > 1
-        ratio = flags.window_ratio if is_mixed and not flags.no_hybrid_cache else 1
-        return context * float(sum(cost * (ratio if window else 1) for cost, window in groups))
+        cached, flags = self.cached(settings), self.workload.flags
+        is_compressed = self.workload.model.shape.is_compressed
+        is_mixed = len({one.window is None for one in cached}) > 1 and not flags.no_hybrid_cache
+        ratio = flags.window_ratio or (_COMPRESSED_WINDOW_RATIO if is_compressed else _WINDOW_RATIO)
+        in_windows = sum(one.token_bytes for one in cached if one.window)
+        for one in cached:
+            if one.source.compression > 1 and one.index_bytes:
+                width = one.source.width + one.source.index_width
+                in_windows += one.layers * _UNFINISHED_SHARE * 4 * width * 4  # four, in float32
+        in_full = sum(one.token_bytes for one in cached if not one.window)
+        return context * (in_full + in_windows * (ratio if is_mixed else 1))
+
+    def seqs_limit(self, settings: Settings, cache_bytes: float) -> int | None:
+        if not self._slot_bytes:
+            return None
+        if (slots := self._fixed_slots(settings)) is not None:
+            return slots // self._request_slots
+        state_bytes = cache_bytes * max(self.workload.flags.state_ratio, 0)
+        slots = max(int(state_bytes // self._slot_bytes) - 1, 0)
+        return slots // (self._request_slots + self._draft_slots)
 
     def measured_cache_bytes(self, settings: Settings, log: Measurements) -> float | None:
         if not settings.fraction or log.base_bytes is None or log.loaded_free_bytes is None:
@@ -141,6 +183,61 @@ class SglangMemory(MemoryModel):
         fraction = settings.fraction * self.fraction_scale(settings)
         left = log.loaded_free_bytes - log.base_bytes * (1 - fraction)
         return (left - estimate.inside_bytes) * estimate.cache_share if estimate else left
+
+    @functools.cached_property
+    def _uses_aiter(self) -> bool:
+        """It is the default on AMD's cards, but for MLA only with some numbers of heads."""
+        workload, model = self.workload, self.workload.model.shape
+        if workload.uses_aiter or workload.flags.attention_backend:
+            return workload.uses_aiter or workload.flags.attention_backend == "aiter"
+        if not (self.on_amd and model):
+            return False
+        first = model.attention[0]
+        fits_kernel = not first.latent or model.heads // self.tp in _AITER_LATENT_HEADS
+        return fits_kernel and not first.index_width
+
+    @property
+    def _slot_bytes(self) -> float:
+        """One slot holds one sequence's recurrent state, in float32 unless something names less."""
+        if (model := self.workload.model.shape) is None:
+            return 0
+        dtype = self.workload.flags.state_dtype or model.state.recurrent_dtype or "float32"
+        return model.state.layers * model.state.layer_bytes(dtype) / self.head_ranks / self.pp
+
+    @property
+    def _request_slots(self) -> int:
+        """The radix cache reckons three slots for each request, and five with its extra buffer."""
+        flags = self.workload.flags
+        if flags.no_prefix_caching:
+            return 1
+        is_default = flags.state_strategy in (None, "auto") and not self.on_amd
+        by_default = is_default and self.workload.has("extra_state_buffer")
+        return 5 if by_default or flags.state_strategy == "extra_buffer" else 3
+
+    @property
+    def _draft_slots(self) -> int:
+        flags = self.workload.flags
+        is_kept = flags.speculative and not flags.replays_state
+        return flags.draft_tokens or _DRAFT_TOKENS if is_kept else 0
+
+    def _fixed_slots(self, settings: Settings) -> int | None:
+        """Returns None where the state takes a share of the KV cache's memory."""
+        flags = self.workload.flags
+        is_capped = flags.seqs or flags.speculative or settings.seqs < self.default("seqs")
+        slots = flags.state_slots or (settings.seqs if flags.no_prefix_caching and is_capped else 0)
+        return max(slots // self.batch_ranks, 1) if slots else None
+
+    def _reserved_bytes(self, settings: Settings) -> float:
+        """Returns what the fraction pays for before the KV cache is sized."""
+        model, seqs = self.workload.model, settings.seqs // self.batch_ranks
+        total = float(_MEDIA_CACHE_BYTES * model.multimodal)
+        if self._slot_bytes and (slots := self._fixed_slots(settings)):
+            requests = min(seqs, slots // self._request_slots)
+            total += (slots + requests * self._draft_slots) * self._slot_bytes
+        for one in model.shape.attention if model.shape else ():
+            if one.compression > 1 and not one.index_width:  # a key and a score, in float32
+                total += seqs * one.count / self.pp * one.compression * 2 * one.width * 4
+        return total
 
     def _automatic_fraction(self, settings: Settings) -> float | None:
         if self.device is None:

@@ -67,18 +67,18 @@ class TrtllmMemory(MemoryModel):
         device, model, flags = self.device, self.workload.model.shape, self.workload.flags
         if device is None:
             return None
-        weights = costs.weights_bytes(self, settings)
+        weights = self.weights(settings)
         runtime = costs.runtime_bytes(device, self.tp * self.pp)
         peak = costs.prefill_bytes(self, settings)
         state = settings.seqs * model.state_bytes / self.tp / self.pp if model else 0
         inside = peak + costs.graph_bytes(self, settings) + state
         room = device.free_bytes - runtime
-        left = max(room - (weights or 0) - inside, MIB)
+        left = max(room - (weights.total if weights else 0) - inside, MIB)
         token_cap = flags.pool_tokens and self.request_bytes(settings, flags.pool_tokens)
         return Estimate(
             base_bytes=left,
             runtime_bytes=runtime,
-            weights_bytes=weights,
+            weights_bytes=weights.total if weights else None,
             inside_bytes=inside,
             outside_bytes=0,
             peak_bytes=peak,

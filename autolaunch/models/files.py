@@ -18,6 +18,7 @@ from autolaunch.models.source import Source
 
 TIMEOUT_S = 6
 _MAX_JSON_BYTES = 64 * MIB
+_MODELOPT_FILE = "hf_quant_config.json"
 _FP8_CACHE = re.compile(r'"kv_cache_quant_algo": "(?:FP8|NVFP4)')
 _HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 
@@ -68,11 +69,12 @@ def weight_files(path: Path) -> list[Path]:
 def _read(source: Source) -> Model:
     path = folder(source)
     on_hub = not os.path.exists(Path(source.cwd, source.name))
-    config = weights_bytes = revision = None
+    config = weights_bytes = revision = beside = None
     elements: Mapping[str, int] = {}
     if path and (path / "config.json").is_file():
         config, revision = _json(path / "config.json"), path.name if on_hub else None
         files = weight_files(path)
+        beside = _json(path / _MODELOPT_FILE) if (path / _MODELOPT_FILE).is_file() else None
         if files and all(file.is_file() for file in files):
             weights_bytes = sum(file.stat().st_size for file in files)
             elements = stored.count_elements(files)
@@ -83,6 +85,7 @@ def _read(source: Source) -> Model:
             answer = _ask_hub(source)
             config, weights_bytes = answer["config"], answer["weights_bytes"]
             revision, elements = answer["revision"], answer["elements"]
+            beside = answer.get("quantization", beside)
         except Unreadable:
             if config is None:
                 raise
@@ -92,6 +95,9 @@ def _read(source: Source) -> Model:
         raise Unreadable("its config.json is not a JSON object")
     outer_type = config.get("model_type")
     config = {**shape.flatten({**config, **source.overrides}), **source.overrides}
+    stated = beside.get("quantization") if isinstance(beside, dict) else None
+    if isinstance(stated, dict) and stated.get("quant_algo") and not Model(config).quantized:
+        config["quantization_config"] = {"quant_method": "modelopt", **stated}
     try:
         unknown = None if weights_bytes else "its weight files are missing or incomplete"
         model = Model(config, weights_bytes, shape.read(config), unknown, revision)
@@ -100,16 +106,17 @@ def _read(source: Source) -> Model:
     model = replace(
         model,
         outer_type=outer_type if isinstance(outer_type, str) else None,
-        names_fp8_cache=_names_fp8_cache(path, model, elements),
+        names_fp8_cache=_names_fp8_cache(path, beside, model, elements),
     )
     return stored.described(model, elements)
 
 
-def _names_fp8_cache(path: Path | None, model: Model, elements: Mapping[str, int]) -> bool:
-    """Reads ModelOpt's hf_quant_config.json. Before the download, it assumes the smaller cache."""
-    if path and (path / "config.json").is_file():
-        file = path / "hf_quant_config.json"
-        return file.is_file() and bool(_FP8_CACHE.search(json.dumps(_json(file))))
+def _names_fp8_cache(
+    path: Path | None, beside: object, model: Model, elements: Mapping[str, int]
+) -> bool:
+    """Where ModelOpt's file has not been read, this assumes the smaller cache."""
+    if beside or (path and (path / "config.json").is_file()):
+        return bool(_FP8_CACHE.search(json.dumps(beside)))
     is_packed = not model.quantized and not elements.keys().isdisjoint(("U8", "F8_E4M3"))
     return is_packed or "modelopt" in str(model.config.get("quantization_config"))
 

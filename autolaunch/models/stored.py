@@ -81,7 +81,7 @@ def _size_disagreement(model: Model) -> str | None:
 
 def _is_plain(shape: Shape) -> bool:
     plain_layers = sum(group.count for group in shape.attention if not group.latent)
-    return plain_layers == shape.layers and not (shape.expert_share or shape.state_bytes)
+    return plain_layers == shape.layers and not (shape.experts.total or shape.state_bytes)
 
 
 def _layer_parameters(shape: Shape) -> int:

@@ -14,6 +14,7 @@ from autolaunch.planning.evidence import Tried
 PESSIMISTIC, CENTRAL, OPTIMISTIC = -1, 0, 1
 """An outlook says how many times its error is added to an estimate of the KV cache."""
 _LONGEST_CONTEXT = 1 << 30
+_ANY_LARGE_BYTES = 1024 * GIB
 _ROUNDING_BYTES = 16 * MIB  # logs give GiB to two places
 # SGLang's scheduler allocates this on a CPU before its KV cache. vLLM needs about a quarter.
 _CPU_RUNTIME_BYTES = 4 * GIB
@@ -75,6 +76,12 @@ class CacheSize:
         return bisect.bisect_right(
             contexts, size_bytes + 1, key=lambda context: self.needed_bytes(settings, context) or 0
         )
+
+    def refuses_seqs(self, settings: Settings, outlook: int) -> bool:
+        """Returns whether the engine will find too little recurrent state for its sequences."""
+        shape = self._memory.workload.model.shape
+        size_bytes = self.size_bytes(settings, outlook) if shape and shape.state.layers else None
+        return size_bytes is not None and self._memory.refuses_seqs(settings, max(size_bytes, 0))
 
     def needed_bytes(self, settings: Settings, context: int) -> float | None:
         modelled, logged = self._memory.request_bytes(settings, context), self._request
@@ -152,7 +159,7 @@ class CacheSize:
         elif tokens and (size_bytes is None or size_bytes <= 0):
             size_bytes = memory.request_bytes(settings, int(tokens))
         elif size_bytes is None and log.pool_tokens is not None:
-            size_bytes = memory.request_bytes(settings, int(log.pool_tokens))
+            size_bytes = _bytes_logged_as(tried, log.pool_tokens)
         if size_bytes is not None and size_bytes > 0:
             self._learn_request(tried, size_bytes, tokens)
         if settings.pool_bytes is not None:
@@ -170,6 +177,17 @@ class CacheSize:
             tokens = log.pool_tokens
         if tokens:
             self._request = _LoggedRequest(tried.settings, int(tokens), size_bytes)
+
+
+def _bytes_logged_as(tried: Tried, tokens: float) -> float | None:
+    settings, memory, log = tried.settings, tried.memory, tried.attempt.measured
+    shape = memory.workload.model.shape
+    if not (shape and (shape.state.layers or len(shape.attention) > 1)):
+        return memory.request_bytes(settings, int(tokens))
+    context = max(int(log.fitted_context or log.context or settings.context or 0), 1)
+    return (
+        tokens * _ANY_LARGE_BYTES / (memory.logged_tokens(settings, _ANY_LARGE_BYTES, context) or 1)
+    )
 
 
 def _fraction_giving(estimate: Estimate, cache_bytes: float) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from autolaunch.core.settings import SETTINGS
 from autolaunch.engines import understanding
 from autolaunch.planning import refusals
-from autolaunch.planning.cache_size import CENTRAL
+from autolaunch.planning.cache_size import CENTRAL, OPTIMISTIC
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.planning.fraction_solver import granted_fraction
 from autolaunch.planning.problem import Problem
@@ -29,6 +29,8 @@ def decide(problem: Problem) -> Plan | Refusal:
     kept = set(workload.flags.settings())
     if not memory.cache_follows_context and not _is_expected_to_fail(problem):
         kept |= set(SETTINGS) - _harmless_additions(problem)
+    if _has_too_many_seqs(problem):
+        kept.discard("seqs")
     return solve(replace(problem, fixed=problem.fixed | kept)) or problem.as_given()
 
 
@@ -58,6 +60,12 @@ def _is_expected_to_fail(problem: Problem) -> bool:
     """The central estimate is trusted only for the families that published logs bear out."""
     is_exact = understanding.is_exactly_modelled(problem.memory.workload.model)
     return problem.memory.understood and is_exact and not problem.may_work_as_given(CENTRAL)
+
+
+def _has_too_many_seqs(problem: Problem) -> bool:
+    """The user's own value is lowered only if even the optimistic estimate has no state for it."""
+    outlook = OPTIMISTIC if problem.memory.workload.flags.seqs else CENTRAL
+    return problem.memory.understood and problem.cache.refuses_seqs(problem.given, outlook)
 
 
 def _harmless_additions(problem: Problem) -> set[str]:

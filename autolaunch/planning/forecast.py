@@ -1,10 +1,12 @@
 """What settings are expected to give on the central estimate, and how a start is likely to end."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.settings import AUTO
+from autolaunch.engines import costs, resident
 from autolaunch.engines.adapter import QUANTIZATION_ON_LOAD
 from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.planning import context_solver
@@ -23,6 +25,7 @@ class Forecast:
     fits: bool
     context: int
     cache_tokens: int
+    """The figure that the engine logs. With windows or recurrent state it follows the context."""
     weights_bytes: float
     cache_bytes: float
     overhead_bytes: float
@@ -33,6 +36,8 @@ class Forecast:
     """What the engine is expected to log of its own choices."""
     cache_tokens_range: tuple[int, int] = (0, 0)
     """The engine's own figure lies between these nine times in ten."""
+    seqs_limit: int | None = None
+    """A hybrid model has recurrent state for this many sequences."""
 
 
 @dataclass(frozen=True)
@@ -56,21 +61,29 @@ class Outcome:
 def outcome(inputs: Inputs, evidence: Sequence[Attempt], first: Plan, tokens: int) -> Outcome:
     """If the first attempt is expected to fail, this is the outcome of its likely repair."""
     same = (one for one in reversed(evidence) if one.verified and one.changes == first.changes)
-    unrepaired = Outcome(first, forecast(inputs.memory, first, tokens), next(same, None))
+    unrepaired = Outcome(first, _under_load(inputs, first, tokens), next(same, None))
     if unrepaired.fits is not False or inputs.workload.ranks.several_nodes:
         return unrepaired
     guess = replace(inputs.memory, guessing=True)
     repair = solve(Problem.of(inputs.limits, guess, evidence, trusts_estimate=True))
-    repaired = repair and Outcome(repair, forecast(inputs.memory, repair, tokens))
+    repaired = repair and Outcome(repair, _under_load(inputs, repair, tokens))
     return repaired if repaired and repaired.fits else unrepaired
+
+
+def _under_load(inputs: Inputs, plan: Plan, tokens: int) -> Forecast | None:
+    """It fits only if the requests of --min-concurrency run at once."""
+    found, wanted = forecast(inputs.memory, plan, tokens), inputs.limits.min_concurrency
+    is_short = found and wanted > 1 and round(found.full_requests, 2) < wanted
+    return replace(found, fits=False) if found and is_short else found
 
 
 def forecast(memory: MemoryModel, plan: Plan, request_tokens: int) -> Forecast | None:
     """Returns None where the model, the GPU or a flag keeps an estimate from meaning anything."""
     workload = memory.workload
-    # FP8 on load halves the weights near enough for a forecast, though not for a refusal.
-    is_halved = workload.flags.quantization == "fp8" and workload.opaque == QUANTIZATION_ON_LOAD
-    if workload.arguments.invalid or (workload.opaque and not is_halved):
+    # Quantization on load is known well enough for a forecast, though not for a refusal.
+    is_shrunk = workload.opaque == QUANTIZATION_ON_LOAD and not workload.model.quantized
+    is_shrunk = is_shrunk and resident.bytes_on_load(workload.flags.quantization) is not None
+    if workload.arguments.invalid or (workload.opaque and not is_shrunk):
         return None
     if memory.cache_follows_context:
         return _with_cells(memory, plan, request_tokens)
@@ -94,25 +107,34 @@ def _with_fraction(memory: MemoryModel, plan: Plan, request_tokens: int) -> Fore
         and asked <= (memory.context_limit() or asked)
         and (settings.fraction or 0) <= estimate.highest_fraction
         and estimate.weights_bytes + cache_bytes + overhead <= device.free_bytes
+        and not memory.refuses_seqs(settings, cache_bytes)
     )
 
     def request_bytes(tokens: int) -> float:
         return memory.request_bytes(settings, max(tokens, 1)) or 1
 
-    # One more token of a long request takes nothing in the layers that have a window.
-    added_bytes = (request_bytes(2 << 20) - request_bytes(1 << 20)) / (1 << 20) or token_bytes
-    spread = min(estimate.error_bytes / 2, device.total_bytes) * (settings.pool_bytes is None)
-    low, high = (max(cache_bytes + sign * spread, 0) / added_bytes for sign in (-1, 1))
+    def tokens(size_bytes: float) -> int:
+        size_bytes = min(max(size_bytes, 0), estimate.cache_cap_bytes)
+        return memory.logged_tokens(settings, size_bytes, max(context or asked, 1))
+
+    if settings.pool_bytes is None:  # a cap on tokens hides the error, as far as it reaches
+        uncapped = max(estimate.cache_bytes(settings.fraction or 0), cache_bytes)
+        spread = costs.likely_error_bytes(memory, estimate, uncapped)
+    else:
+        uncapped, spread = cache_bytes, costs.layout_error(memory) * cache_bytes
+    seqs_limit = memory.seqs_limit(settings, cache_bytes)
+    slots = settings.seqs if seqs_limit is None else min(settings.seqs, seqs_limit)
     return Forecast(
         fits,
         context,
-        int(cache_bytes / added_bytes),
+        tokens(cache_bytes),
         estimate.weights_bytes,
         cache_bytes,
         overhead,
-        cache_bytes / request_bytes(context),
-        min(cache_bytes / request_bytes(min(request_tokens, context)), settings.seqs),
-        cache_tokens_range=(int(low), int(high)),
+        min(cache_bytes / request_bytes(context), math.inf if seqs_limit is None else seqs_limit),
+        min(cache_bytes / request_bytes(min(request_tokens, context)), slots),
+        cache_tokens_range=(tokens(uncapped - spread), tokens(uncapped + spread)),
+        seqs_limit=seqs_limit,
     )
 
 

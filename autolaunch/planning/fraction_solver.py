@@ -143,6 +143,8 @@ def _reduced(problem: Problem, old: _Candidate, changes: Changes, reason: str) -
         else getattr(new, key)
         for key in ("batch_tokens", "seqs")
     )
+    users = problem.limits.min_concurrency * memory.batch_ranks  # they all run at once
+    batch, seqs = max(batch, min(users, before.batch_tokens)), max(seqs, min(users, before.seqs))
     batch = max(batch, problem.bounds.least_batch) if new.chunked_prefill else before.batch_tokens
     if batch != before.batch_tokens and "seqs" in fixed:
         batch = max(batch, seqs)
@@ -162,9 +164,11 @@ def _complete(problem: Problem, candidate: _Candidate, goal: int, one: _Pass) ->
     outlook = _outlook(problem) if one.outlook is None else one.outlook
     # Step 1: size the KV cache.
     sized = _with_cache(problem, candidate, goal, one.full_margin)
-    # Step 2: give the KV cache the memory of request slots that it could never fill.
+    # Step 2: give the KV cache the memory of request slots that it could never fill, and ask for
+    # no more sequences than a hybrid model has state for.
     if not problem.context_must_fit:
         sized = _without_idle_slots(problem, candidate, goal, one.full_margin, sized)
+    sized = _within_the_state_blocks(problem, sized)
     # Step 3: the KV cache has to hold the goal.
     if _held(problem, sized.settings, outlook) < goal:
         return None
@@ -336,6 +340,21 @@ def _without_idle_slots(
     has_risen = (fewer.settings.fraction or 0) > (sized.settings.fraction or 1)
     gains = (problem.cache.context(fewer.settings) or 0) > _WORTH_FEWER_SLOTS * held
     return fewer if has_risen and gains else sized
+
+
+def _within_the_state_blocks(problem: Problem, candidate: _Candidate) -> _Candidate:
+    """A request takes at least two blocks, so half as many sequences as blocks lose nothing."""
+    settings, cache, memory = candidate.settings, problem.cache, problem.memory
+    is_set = memory.workload.flags.seqs is not None
+    if not cache.refuses_seqs(settings, CENTRAL if is_set else PESSIMISTIC):
+        return candidate
+    low, central = (
+        memory.seqs_limit(settings, cache.size_bytes(settings, outlook) or 0) or 0
+        for outlook in (PESSIMISTIC, CENTRAL)
+    )
+    reason = f"since the KV cache has recurrent state for about {central:,} sequences"
+    seqs = min(max(low, central // 2, 1), settings.seqs)
+    return _reduced(problem, candidate, {"seqs": seqs}, reason)
 
 
 def _held(problem: Problem, settings: Settings, outlook: int) -> float:

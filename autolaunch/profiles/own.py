@@ -49,6 +49,7 @@ def load(
 ) -> dict[str, Any]:
     parts = {name: _engine(shipped(f"engines/{name}")) for name in engines}
     others = {"common": _fields(_MESSAGES), "cards": _each(_CARD), "families": _FAMILIES}
+    others["configs"] = _each(_CONFIG)
     top = _fields({**parts, **others, "format": _format})
 
     def parse(data: bytes) -> dict[str, Any]:
@@ -299,6 +300,15 @@ _UNDERSTOOD = _fields(
     }
 )
 _FAMILIES = _many(_matching(r"[\w.-]{1,200}", "qwen3_moe"))
+_CONFIG = _fields(
+    {
+        "defaults": _each(_number()),
+        "keys": _each(_text),
+        "layers": _each(
+            _choice(("full_attention", "sliding_attention", "linear_attention", "mlp"))
+        ),
+    }
+)
 _CARD = _fields(
     {
         "gib": _number(100_000),
@@ -306,6 +316,8 @@ _CARD = _fields(
         "capability": _matching(r"[0-9]{1,2}\.[0-9]", "8.9"),
         "aliases": _many(_text),
         "unified": _switch,
+        "bandwidth_gb_s": _number(1_000_000),
+        "per_machine": _number(1000),
     },
     "gib",
 )

@@ -66,12 +66,19 @@ flags:
   no_hybrid_cache: {names: [--disable-hybrid-swa-memory], type: switch}
   state_ratio: {names: [--mamba-full-memory-ratio], type: float}
   state_slots: {names: [--max-mamba-cache-size], type: size}
+  state_dtype: {names: [--mamba-ssm-dtype]}
+  state_strategy: {names: [--mamba-radix-cache-strategy, --mamba-scheduler-strategy]}
+  replays_state: {names: [--enable-linear-replayssm-spec], type: switch}
+  no_prefix_caching: {names: [--disable-radix-cache], type: switch}
+  attention_backend: {names: [--attention-backend]}
+  moe_backend: {names: [--moe-runner-backend]}
   graph_list: {names: [--cuda-graph-bs, --cuda-graph-bs-decode, --cuda-graph-config], type: list}
   decode_graphs: {names: [--cuda-graph-backend-decode >=0.5.14]}
   prefill_graphs: {names: [--cuda-graph-backend-prefill >=0.5.14]}
   no_prefill_graphs: {names: [--disable-piecewise-cuda-graph, --disable-prefill-cuda-graph], type: switch}
   speculative: {names: [--speculative-algorithm]}
   draft_model: {names: [--speculative-draft-model-path, --speculative-draft-model]}
+  draft_tokens: {names: [--speculative-num-draft-tokens], type: size}
   lora: {names: [--enable-lora], type: switch}
   lora_paths: {names: [--lora-paths], type: list}
   lora_slots: {names: [--max-loras-per-batch, --max-device-loras >=1.0], type: size}
@@ -126,6 +133,7 @@ features:
   reserve_follows_sizes: ">=0.5.3"
   logs_scaled_fraction: ">=0.5.5"  # before, aiter's factor was applied after the log line
   prefill_graphs: ">=0.5.10"
+  extra_state_buffer: ">=0.5.18"  # seen in a log of that version, and it may be older
   graphs_rise_with_seqs: ">=1.0"
   cookbook: ">=1.0"
   tells_pause_from_failure: ">=0.5.23"  # before, /ping always answers 200

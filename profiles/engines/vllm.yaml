@@ -50,6 +50,7 @@ flags:
   dp_rank: {names: [--data-parallel-rank, -dpn], type: size, least: 0}
   dp_backend: {names: [--data-parallel-backend, -dpb]}
   expert_parallel: {names: [--enable-expert-parallel, -ep], type: switch}
+  dcp: {names: [--decode-context-parallel-size, -dcp], type: size}
   nodes: {names: [--nnodes, -n], type: size}
   node_rank: {names: [--node-rank, -r], type: size, least: 0}
   headless: {names: [--headless], type: switch}
@@ -79,11 +80,17 @@ flags:
   no_hybrid_cache: {names: [--disable-hybrid-kv-cache-manager], type: switch}
   text_only: {names: [--language-model-only], type: switch}
   block_size: {names: [--block-size], type: size}
+  prefix_caching: {names: [--enable-prefix-caching], type: switch}
+  async_scheduling: {names: [--async-scheduling], type: switch}
+  state_dtype: {names: [--mamba-ssm-cache-dtype]}
+  replays_state: {names: [--use-replayssm], type: switch}
+  attention: {names: [--attention-config, -ac]}
   extensible: {names: [--enable-extensible-kv-cache], type: switch}
   graph_list: {names: [--cudagraph-capture-sizes], type: list}
   compilation: {names: [--compilation-config, -cc]}
   speculative: {names: [--speculative-config, -sc]}
   draft_model: {names: [--spec-model, --speculative-model]}
+  draft_tokens: {names: [--spec-tokens, --num-speculative-tokens], type: size}
   lora: {names: [--enable-lora], type: switch}
   lora_slots: {names: [--max-loras], type: size}
   lora_rank: {names: [--max-lora-rank], type: size}
@@ -97,7 +104,6 @@ flags:
   worker_class: {names: [--worker-cls], opaque: true}
   quantization_config: {names: [--quantization-config], opaque: true}
   kv_skip_layers: {names: [--kv-cache-dtype-skip-layers], opaque: true}
-  dcp: {names: [--decode-context-parallel-size, -dcp], type: size, opaque: true, unless: [1]}
   pcp: {names: [--prefill-context-parallel-size, -pcp], type: size, opaque: true, unless: [1]}
   encoder_only: {names: [--mm-encoder-only], type: switch, opaque: true}
   omni: {names: [--omni], type: switch, opaque: true}
@@ -131,6 +137,10 @@ defaults:
     - {cpu: true, versions: ">=0.8", value: 128}
     - {versions: ">=0.34", value: 64}
     - {value: 16}
+  hybrid_prefix_caching:
+    - {versions: ">=0.28", value: true}
+    - {versions: ">=0.26.1 <0.27", value: true}  # no release, but builds of main until 0.28
+    - {value: false}
 
 features:
   refuses_bfloat16: ">=0.8"
@@ -140,6 +150,12 @@ features:
   sampler_without_sort: ">=0.17"
   auto_context: ">=0.20"  # accepted from 0.14, but /v1/models then reports the unreduced length
   graphs_in_budget: ">=0.20"
+  checks_state_blocks: ">=0.20"
+  tokens_follow_concurrency: ">=0.21"  # before, it logged the blocks of one group
+  second_runner_for_dense: ">=0.25"
+  windows_wait_for_batches: ">=0.26"
+  second_runner: ">=0.29"
+  lean_index_workspace: ">=0.32"
   yarn_unscaled: ">=0.30"
   extensible: ">=0.34"
 

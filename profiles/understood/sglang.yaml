@@ -146,8 +146,7 @@ flags:
   some_values:
     --dtype: [auto, half, float16, bfloat16, float, float32]
     --kv-cache-dtype: [auto, bf16, bfloat16, fp8_e4m3, fp8_e5m2]
-    # A narrower type would halve every slot of recurrent state.
-    --mamba-ssm-dtype: [float32]
+    --mamba-ssm-dtype: [float32, bfloat16, float16]
     # Each of these names a checkpoint's own format.
     --quantization: [
       awq, awq_marlin, gptq, gptq_marlin, moe_wna16, fp8, w8a8_fp8, w8a8_int8, w4afp8,

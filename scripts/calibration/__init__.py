@@ -1,0 +1,1 @@
+"""Compares the memory estimate with start-ups that others have published."""
