@@ -36,7 +36,7 @@ class Constants:
     """vLLM reckons this many times as much for the graphs of dense MLA."""
     repacking_share: float = 0.0013
     """Quantized weights grow by this much when they are repacked for their kernels."""
-    range_factor: float = 1.0
+    range_factor: float = 0.82
     """It scales the range until that holds nine in ten of the left-out start-ups."""
 
 
@@ -44,6 +44,8 @@ FITTED = Constants()
 # Of the card, above 0.1 GiB: the CUDA context grows with the number of SMs. Logs of an H100 show
 # 0.52 GiB in use before anything is loaded.
 _CONTEXT_SHARE = 0.0055
+# The kernels for quantized experts differ by about this much in their padding and workspace.
+_EXPERT_KERNEL_BYTES = 2 * GIB
 _ENCODER_SHARE = 0.2  # of the weights: Qwen2.5-VL-3B's encoder has 0.67 of its 3.75 billion
 
 
@@ -119,12 +121,16 @@ def likely_error_bytes(memory: "MemoryModel", estimate: "Estimate", cache_bytes:
     overhead = (0.5 if workload.version else 1) * (estimate.inside_bytes + estimate.runtime_bytes)
     weights = (0.04 if workload.model.quantized else 0.01) * (estimate.weights_bytes or 0)
     others = 0.05 * device.total_bytes * device.is_host_memory
-    in_budget = math.hypot(overhead, weights, others) * estimate.cache_share
+    shape = workload.model.shape
+    kernels = _EXPERT_KERNEL_BYTES * bool(
+        shape and shape.experts.total and workload.model.quantized
+    )
+    in_budget = math.hypot(overhead, weights, others, kernels) * estimate.cache_share
     return FITTED.range_factor * math.hypot(in_budget, layout_error(memory) * cache_bytes)
 
 
 def layout_error(memory: "MemoryModel") -> float:
     """Returns the share by which the tokens in a KV cache of a known size may be misjudged."""
     shape = memory.workload.model.shape
-    is_intricate = (shape and shape.is_compressed) or memory.workload.flags.speculative
-    return 0.01 + 0.1 * bool(is_intricate) + 0.25 * (not memory.knows_family)
+    error = 0.01 + 0.05 * bool(memory.workload.flags.speculative)
+    return error + 0.2 * bool(shape and shape.is_compressed) + 0.25 * (not memory.knows_family)

@@ -27,7 +27,7 @@ START = Constants(
 )
 _FACTORS = (1, 0.95, 1.05, 0.85, 1.2, 0.7, 1.4, 0.5, 2)
 _ROUNDS = 3
-# The promise is nine in ten. Sixty start-ups from few sources show that only with a margin.
+# The promise is nine in ten. The start-ups come from few sources, so this has a margin.
 _COVERAGE = 0.93
 
 
