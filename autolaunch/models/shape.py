@@ -142,7 +142,9 @@ _COMPRESSIONS, _INDEXED_COMPRESSION = (0, 4, 128), 4
 def read(config: Config) -> Shape:
     if design := next((key for key in _UNKNOWN_DESIGNS if config.get(key)), None):
         raise UnknownShape(f"its config has {design}, which autolaunch does not model")
-    layers = number(config, "num_hidden_layers", "n_layer", "num_layers", "n_layers")
+    listed = config.get("layers_block_type")
+    keys = ("num_hidden_layers", "n_layer", "num_layers", "n_layers")
+    layers = number(config, *keys, default=len(listed) if isinstance(listed, list) else None)
     if layers > _MAX_LAYERS:
         raise UnknownShape(f"it has over {_MAX_LAYERS} layers")
     hidden, heads = number(config, *parameters.HIDDEN_KEYS), number(config, *parameters.HEAD_KEYS)
