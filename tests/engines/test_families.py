@@ -148,3 +148,12 @@ def test_own_profile_can_say_how_a_config_is_read(command, tmp_path):
         profiles.use([])
     layers = [(g.count, g.heads, g.window) for g in memory.workload.model.shape.attention]
     assert layers == [(16, 2, None), (16, 2, 512)]
+
+
+@pytest.mark.parametrize(("method", "weights_gib"), [("fp8", 8.5), ("bitsandbytes", 5.6)])
+def test_quantization_on_load_is_a_guess_that_spares_the_tables(command, method, weights_gib):
+    one = COLLECTED["llama31-8b-4090"]
+    argv = command(one.config, one.weight_bytes, "--quantization", method)
+    plan = autolaunch.plan(argv, gpu="H100", engine_version="0.32.0")
+    assert plan.memory_gib["weights"] == pytest.approx(weights_gib, abs=0.1)
+    assert not (plan.understood or plan.changes)

@@ -315,7 +315,7 @@ def test_certain_refusals(planned):
     "flags",
     [
         ["--cpu-offload-gb", "100"],
-        ["--quantization", "bitsandbytes"],
+        ["--quantization", "torchao"],
         ["--load-format", "gguf"],
         ["--distributed-executor-backend", "ray", "-tp", "2"],
     ],

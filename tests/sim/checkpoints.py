@@ -60,6 +60,23 @@ def _config(model):
     }
     if model.kv_lora_rank:
         config |= {"kv_lora_rank": model.kv_lora_rank, "qk_rope_head_dim": model.head_dim}
+    if model.experts:
+        config |= {
+            "num_experts": model.experts,
+            "num_experts_per_tok": model.active_experts,
+            "moe_intermediate_size": model.intermediate // model.active_experts,
+        }
+    if model.window:
+        config |= {"sliding_window": model.window, "sliding_window_pattern": model.period}
+    if model.state_heads:
+        config |= {
+            "full_attention_interval": model.period,
+            "linear_num_value_heads": model.state_heads,
+            "linear_num_key_heads": 16,
+            "linear_key_head_dim": 128,
+            "linear_value_head_dim": 128,
+            "mamba_ssm_dtype": "float32",
+        }
     if model.quantization:
         config["quantization_config"] = {
             "quant_method": "modelopt",

@@ -30,15 +30,30 @@ class Costs:
         return 4 * self.model.hidden * self.model.intermediate / self.settings.tp
 
     def token(self):
+        """In the layers with full attention."""
+        return self.full_layers() * self.layer_token()
+
+    def full_layers(self):
+        return self._layers // self.model.period
+
+    def other_layers(self):
+        return self._layers - self.full_layers()
+
+    def layer_token(self):
         model = self.model
         width = 1 if self.settings.kv_dtype.startswith("fp8") else 2
         if model.kv_lora_rank:
-            return self._layers * (model.kv_lora_rank + model.head_dim) * width
-        heads = max(1, model.kv_heads // self.settings.tp)
-        return self._layers * 2 * heads * model.head_dim * width
+            return (model.kv_lora_rank + model.head_dim) * width
+        return 2 * max(1, model.kv_heads // self.settings.tp) * model.head_dim * width
+
+    def layer_state(self):
+        """A gated delta net has a float32 matrix for each head, and a convolution of four."""
+        heads = self.model.state_heads
+        return (heads * 128 * 128 * 4 + (heads + 32) * 128 * 3 * 2) // self.settings.tp
 
     def activation(self, tokens):
         derived = 2 * (3 * self.model.intermediate / self.settings.tp + 4 * self.model.hidden)
+        derived += 2 * self.model.active_experts * self.model.hidden
         return tokens * _per_unit(self.scenario.activation_gib, REFERENCE_TOKENS, derived)
 
     def sampler(self, bytes_per_logit):

@@ -2,16 +2,18 @@
 
 import math
 
+from ..costs import Costs
 from ..errors import EngineError
 from ..units import MIB
 from .flags import D
 
 FRAME = "sglang/srt/model_executor/model_runner.py init_memory_pool raise RuntimeError("
 MAMBA_SHARE = 0.9 / 1.9
+WINDOW_RATIO = 0.8
 
 
 def size_pool(launch, settings, token_bytes, before, after, log):
-    """The pool's tokens, and the bytes of Mamba state beside it."""
+    """The pool's tokens, and the bytes of Mamba state and of windows beside it."""
     budget = after - before * (1 - settings.fraction)
     if budget <= 0 and launch.since(*D):
         minimum = 1 - after / before
@@ -24,7 +26,12 @@ def size_pool(launch, settings, token_bytes, before, after, log):
             "no_kv_memory",
             [FRAME],
         )
-    state = launch.scenario.mamba_state_mib * MIB
+    state, costs = launch.scenario.mamba_state_mib * MIB, Costs(launch.scenario, settings)
+    if costs.model.state_heads:
+        state = costs.other_layers() * costs.layer_state()
+    in_windows = (
+        WINDOW_RATIO * costs.other_layers() * costs.layer_token() * bool(costs.model.window)
+    )
     slots = int(budget * MAMBA_SHARE // state) if state else 0
     if state and slots < 3 and launch.since(*D):
         raise EngineError(
@@ -33,7 +40,7 @@ def size_pool(launch, settings, token_bytes, before, after, log):
             "seqs_exceed_cache",
             [FRAME],
         )
-    tokens = int((budget - slots * state) // token_bytes)
+    tokens = int((budget - slots * state) // (token_bytes + in_windows))
     if cap := settings.max_total_tokens:
         if cap > tokens:
             log.warning(
@@ -45,7 +52,7 @@ def size_pool(launch, settings, token_bytes, before, after, log):
     if tokens <= 0:
         text = "RuntimeError: Not enough memory. Please try to increase --mem-fraction-static."
         raise EngineError(text, "no_kv_memory", [FRAME])
-    return tokens, slots * state
+    return tokens, slots * state + tokens * in_windows
 
 
 def running_requests(settings, tokens):

@@ -1,5 +1,7 @@
 """Fits the context to the KV cache, and reports the cache's capacity."""
 
+import bisect
+
 from ..costs import Costs
 from ..errors import EngineError
 from ..units import MIB, gib
@@ -10,15 +12,29 @@ DOCS = "See https://docs.vllm.ai/en/latest/configuration/conserving_memory/ for 
 class CachePlanner:
     def __init__(self, launch, settings, log):
         self.launch, self.settings, self.log = launch, settings, log
-        self.block_bytes = Costs(launch.scenario, settings).token() * settings.block_size
+        costs, self.model = Costs(launch.scenario, settings), launch.scenario.model
+        self.block = settings.block_size
+        while self.model.state_heads and self.block * costs.layer_token() < costs.layer_state():
+            self.block += settings.block_size
+        # A block has a page of each layer in a group. The full layers are the fewest: one group.
+        self.block_bytes = costs.token() * self.block
+        self.other_groups = -(-costs.other_layers() // costs.full_layers())
         self.file = "kv_cache_planning.py" if launch.since(0, 35) else "kv_cache_utils.py"
+
+    def request_blocks(self, tokens):
+        since, blocks = self.launch.since, -(-tokens // self.block)
+        if self.model.state_heads:
+            return blocks + self.other_groups * (2 if since(0, 28) else 1)
+        in_flight = self.settings.batch_tokens * (2 if since(0, 26) else 1)
+        kept = min(self.model.window - 1 + in_flight, tokens)
+        return blocks + self.other_groups * (-(-kept // self.block) + 1)
 
     def fit(self, available, after_warmup=False):
         """The number of blocks, once one request at the full context is known to fit."""
         settings = self.settings
         blocks = settings.blocks_override or available // self.block_bytes
         null_blocks = 1 if self.launch.since(0, 30) else 0
-        longest = (blocks - null_blocks) * settings.block_size
+        longest = bisect.bisect(range(1, 1 << 32), blocks - null_blocks, key=self.request_blocks)
         hint = self._hint(after_warmup)
         if settings.auto_fit:
             if longest <= 0:
@@ -36,17 +52,22 @@ class CachePlanner:
         return blocks
 
     def announce(self, blocks):
-        context, tokens = self.settings.context, blocks * self.settings.block_size
-        self.launch.record(context=context, pool_tokens=tokens)
+        context = self.settings.context
+        concurrency = blocks / self.request_blocks(context)
+        tokens = blocks // (1 + self.other_groups) * self.block
+        if self.other_groups and self.launch.since(0, 21):
+            tokens = int(concurrency * context)
+        self.launch.record(context=context, pool_tokens=max(tokens, context))
         lines = [
             f"GPU KV cache size: {tokens:,} tokens",
-            f"Maximum concurrency for {context:,} tokens per request: {tokens / context:.2f}x",
+            f"Maximum concurrency for {context:,} tokens per request: {concurrency:.2f}x",
         ]
         for line in [", ".join(lines)] if self.launch.since(0, 28) else lines:
             self.log.info(self.file, line)
 
     def check_mamba_blocks(self, size):
         state, seqs = self.launch.scenario.mamba_state_mib * MIB, self.settings.seqs
+        state = self.block_bytes if self.model.state_heads else state
         if not (state and self.settings.graphs and self.launch.since(0, 20)):
             return
         if seqs > (blocks := int(size // state)):
@@ -80,7 +101,7 @@ class CachePlanner:
 
     def _too_long(self, longest, available, hint):
         context = self.settings.context
-        needed = -(-context // self.settings.block_size) * self.block_bytes
+        needed = self.request_blocks(context) * self.block_bytes
         owner = "model's" if self.launch.since(0, 22) else "models's"
         if self.launch.since(0, 34):
             hint += " Decreasing `max_model_len` also reduces what is needed."
