@@ -1,9 +1,9 @@
 """What each kind of layer keeps in the KV cache of the fullest rank, before any engine pads it."""
 
 import math
-import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from autolaunch.core.settings import Settings
 from autolaunch.engines import costs
 from autolaunch.models.shape import Layers
 
@@ -41,18 +41,7 @@ class Cached(NamedTuple):
         return self.layers * (attended * self.entry_bytes + entries * self.index_bytes)
 
 
-def element_bytes(memory: "MemoryModel", kv_dtype: str | None) -> float:
-    name = kv_dtype or "auto"
-    if name == "auto" and memory.chooses_fp8_cache:
-        return 1
-    if pair := re.search(r"k(\d)v(\d)", name):
-        return (int(pair[1]) + int(pair[2])) / 16 + 1 / 64  # TurboQuant adds a few bytes a head
-    if bits := re.search(r"(?:fp|int)([2-7])|([2-7])bit", name):
-        return int(bits[1] or bits[2]) / 8 + (1 / 16 if "fp" in name else 1 / 64)
-    return 1 if "8" in name else costs.element_bytes(memory)
-
-
-def of(memory: "MemoryModel", kv_dtype: str | None) -> list[Cached]:
+def of(memory: "MemoryModel", settings: Settings) -> list[Cached]:
     """A draft's layers join the model's own where they are alike, as they do in the engines."""
     shape, draft = memory.workload.model.shape, memory.workload.draft
     assert shape
@@ -65,7 +54,7 @@ def of(memory: "MemoryModel", kv_dtype: str | None) -> list[Cached]:
         counted.append((shape.predictor_layers, like))
     found: list[Cached] = []
     for count, group in counted:
-        new = Cached(count, _entry_bytes(memory, group, kv_dtype), _index(memory, group), group)
+        new = Cached(count, _entry_bytes(memory, group, settings), _index(memory, group), group)
         for at, old in enumerate(found):
             if _layout(old) == _layout(new):
                 index = (old.layers * old.index_bytes + count * new.index_bytes) / (
@@ -82,17 +71,17 @@ def _layout(one: Cached) -> tuple[object, ...]:
     return one.entry_bytes, one.window, one.source.compression
 
 
-def _entry_bytes(memory: "MemoryModel", group: Layers, kv_dtype: str | None) -> float:
-    shape, width = memory.workload.model.shape, element_bytes(memory, kv_dtype)
+def _entry_bytes(memory: "MemoryModel", group: Layers, settings: Settings) -> float:
+    shape, width = memory.workload.model.shape, costs.cache_element_bytes(memory, settings)
     if not group.latent:
         return max(1, group.heads // memory.head_ranks) * group.width * width
     if shape and shape.is_compressed:
         return group.width * width + _COMPRESSED_EXTRA_BYTES * (width == 1)
-    if kv_dtype == "nvfp4_ds_mla":
+    if settings.kv_dtype == "nvfp4_ds_mla":
         return _NVFP4_LATENT_BYTES
     capability = memory.device and memory.device.capability
     uses_flash_mla = group.index_width and capability and capability[0] == _HOPPER
-    is_packed = kv_dtype == "fp8_ds_mla" or (uses_flash_mla and width == 1)
+    is_packed = settings.kv_dtype == "fp8_ds_mla" or (uses_flash_mla and width == 1)
     return group.width * width + _SPARSE_EXTRA_BYTES * bool(is_packed)
 
 

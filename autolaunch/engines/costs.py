@@ -1,6 +1,7 @@
 """Memory that any PyTorch engine pays. docs/benchmarks.md says where constants were measured."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -59,6 +60,17 @@ def runtime_bytes(device: Device, ranks: int) -> float:
 def element_bytes(memory: "MemoryModel") -> int:
     """A float32 checkpoint is served in 16 bits unless the command asks for more."""
     return 4 if memory.workload.flags.dtype in ("float", "float32") else 2
+
+
+def cache_element_bytes(memory: "MemoryModel", settings: Settings) -> float:
+    name = settings.kv_dtype or "auto"
+    if name == "auto" and memory.chooses_fp8_cache:
+        return 1
+    if pair := re.search(r"k(\d)v(\d)", name):
+        return (int(pair[1]) + int(pair[2])) / 16 + 1 / 64  # TurboQuant adds a few bytes a head
+    if bits := re.search(r"(?:fp|int)([2-7])|([2-7])bit", name):
+        return int(bits[1] or bits[2]) / 8 + (1 / 16 if "fp" in name else 1 / 64)
+    return 1 if "8" in name else element_bytes(memory)
 
 
 def embedding_bytes(memory: "MemoryModel") -> float:

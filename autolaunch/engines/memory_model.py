@@ -227,7 +227,7 @@ class MemoryModel(abc.ABC):
             capability = _FP8_WEIGHTS_CAPABILITY
         plain_cache = flags.kv_dtype in (None, "auto", "bf16", "bfloat16", "float16")
         if name == "fp8-kv" and plain_cache and capability >= _FP8_CACHE_CAPABILITY:
-            if cached_layers.element_bytes(self, flags.kv_dtype) > 1:
+            if costs.cache_element_bytes(self, self.settings({})) > 1:
                 # vLLM rejects e5m2 for a checkpoint whose format can hold scales for the cache.
                 scaled = _SCALED_FORMATS.search(str(model.config.get("quantization_config")))
                 e4m3 = capability >= _FP8_WEIGHTS_CAPABILITY or scaled
@@ -282,7 +282,7 @@ class MemoryModel(abc.ABC):
 
     def cached(self, settings: Settings) -> list[cached_layers.Cached]:
         if settings.kv_dtype not in self._cached:
-            self._cached[settings.kv_dtype] = cached_layers.of(self, settings.kv_dtype)
+            self._cached[settings.kv_dtype] = cached_layers.of(self, settings)
         return self._cached[settings.kv_dtype]
 
     @functools.cached_property

@@ -52,7 +52,7 @@ def weights(memory: "MemoryModel", quantization: str | None) -> Weights | None:
     body -= min(counted.copies * 2, _LARGEST_SIDE_SHARE * body)
     experts, dense, predictor = _divided(model, shape, body)
     if memory.loads_predictor:
-        share = counted.experts / (counted.experts + counted.others)
+        share = shape.expert_share
         experts, dense = experts + predictor * share, dense + predictor * (1 - share)
     scale = shrink * math.ceil(shape.layers / memory.pp) / shape.layers
     whole = counted.replicated / counted.others
@@ -89,7 +89,7 @@ def _divided(model: Model, shape: Shape, body: float) -> tuple[float, float, flo
     width = 2 if model.quantized and re.search("(?=.*modelopt).*fp4", model.format) else average
     predictor = min(counted.predictor * width, _LARGEST_SIDE_SHARE * body)
     body -= predictor
-    dense = body * counted.others / (counted.experts + counted.others)
+    dense = body * (1 - shape.expert_share)
     if is_four_bits and counted.experts:  # attention is often left wider than the experts
         widest = counted.others * (1 if "fp8" in model.format.split() else 2)
         dense = max(dense, min(body - counted.experts * _FOUR_BIT_BYTES, widest))

@@ -69,6 +69,11 @@ class Shape:
     """Hyper-connections carry this many hidden states from layer to layer."""
 
     @property
+    def expert_share(self) -> float:
+        """The routed experts have this share of the layers' parameters."""
+        return self.parameters.experts / (self.parameters.experts + self.parameters.others)
+
+    @property
     def is_compressed(self) -> bool:
         return any(group.compression > 1 for group in self.attention)
 
