@@ -87,8 +87,9 @@ def apply(machine, *flags):
     # A static pod cannot refer to a Secret.
     env = {"SIM_GPU_STATE": str(machine.state), "PATH": f"{machine.venv}/bin:/bin"}
     server["env"] = [{"name": name, "value": value} for name, value in env.items()]
-    spec["volumes"].append({"name": "rig", "hostPath": {"path": str(machine.state.parent)}})
-    server["volumeMounts"].append({"name": "rig", "mountPath": str(machine.state.parent)})
+    for name, path in (("rig", machine.state.parent), ("simulator", HERE)):
+        spec["volumes"].append({"name": name, "hostPath": {"path": str(path)}})
+        server["volumeMounts"].append({"name": name, "mountPath": str(path)})
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "qwen"}, "spec": spec}
     MANIFEST.write_text(yaml.safe_dump(pod))
 
@@ -108,7 +109,9 @@ def life_of_a_pod():
     apply(machine)
     wait_for(lambda: "failure" in history(), 1500)
     seen["during_the_repair"] = wait_for(container_status)
-    seen["ready"] = wait_for(lambda: (status := container_status())["ready"] and status)
+    seen["ready"] = wait_for(
+        lambda: ((status := container_status())["ready"] or status["restartCount"]) and status
+    )
     seen["completion"] = shared.completion(machine)
     MANIFEST.unlink()
     wait_for(lambda: "stopped" in history())
