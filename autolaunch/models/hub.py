@@ -12,6 +12,7 @@ from typing import Any
 
 from autolaunch.models import weights
 
+_MODELOPT = "hf_quant_config.json"  # such a checkpoint may name its format only there
 # The first of huggingface_hub's classes that matches applies: a gated model is also "not found".
 _BY_ERROR = {
     "GatedRepoError": "the model is gated; accept its terms on its page, and set HF_TOKEN",
@@ -58,6 +59,7 @@ def fetch(name: str, revision: str | None, token: str | None) -> dict[str, Any]:
         "weights_bytes": sum(sizes[file] or 0 for file in files) if known else None,
         "elements": counted.parameters if counted else {},
         "revision": info.sha,
+        "quantization": document(_MODELOPT) if _MODELOPT in sizes else None,
     }
 
 

@@ -109,8 +109,12 @@ class Replica:
         longest = settings.context if memory.refuses_long_context else None
         if longest and low_bytes < (memory.request_bytes(settings, longest) or 0):
             return 0
+        if memory.refuses_seqs(settings, low_bytes):
+            return 0
+        states = memory.seqs_limit(settings, low_bytes)
         room = low_bytes / (memory.request_bytes(settings, self._tokens) or math.inf)
-        return int(min(room, figures.typical_requests, concurrency.slots(memory, settings)))
+        room = min(room, figures.typical_requests, math.inf if states is None else states)
+        return int(min(room, concurrency.slots(memory, settings)))
 
     def _leanest(self, requests: int) -> Changes:
         changes, given = self._with_slots(requests), self._given
