@@ -215,8 +215,10 @@ class LlamacppAdapter(Adapter):
         if endpoint.host.endswith(".sock"):
             endpoint = replace(endpoint, socket_path=str(Path(command.cwd, endpoint.host)))
         loads_a_model = flags.model or flags.model_url or flags.docker_model
-        if not loads_a_model or flags.rerank or flags.sleeps_after_s > 0:
+        if not loads_a_model or flags.sleeps_after_s > 0:
             return replace(endpoint, interface="health")
+        if flags.rerank:
+            return replace(endpoint, interface="rerank")
         return replace(endpoint, interface="embeddings") if flags.embedding else endpoint
 
     def model_source(self, workload: Workload) -> Source | None:

@@ -199,6 +199,8 @@ def _layer_kinds(config: Config, layers: int) -> list[str]:
     def every(period: int, others: str) -> list[str]:
         return ["full" if (i + 1) % period == 0 else others for i in range(layers)]
 
+    if isinstance(local := config.get("local_layer_ids"), list):
+        return ["window" if i in local else "full" for i in range(layers)]
     linear = config.get("linear_attn_config")
     listed = linear.get("full_attn_layers") if isinstance(linear, dict) else None
     listed = listed or config.get("attn_layer_indices") or config.get("full_attn_idxs")
@@ -243,7 +245,7 @@ def _attention(config: Config, kinds: list[str], heads: int, hidden: int) -> lis
     full_width = 2 * number(config, "global_head_dim", default=0) or width
     groups = [Layers(full, full_heads, full_width, None, False, index, selected)]
     if "window" in kinds:
-        window = number(config, "sliding_window", "attention_chunk_size")
+        window = number(config, "sliding_window", "sliding_window_size", "attention_chunk_size")
         if key := number(config, "swa_head_dim", default=0):
             width = key + number(config, "swa_v_head_dim", default=key)
         kv_heads = number(config, "swa_num_key_value_heads", default=kv_heads)
