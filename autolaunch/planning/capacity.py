@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from autolaunch.core.causes import round_fraction_down
 from autolaunch.core.settings import Changes, Settings
-from autolaunch.core.units import MIB
+from autolaunch.core.units import GIB, MIB
 from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.planning import concurrency, context_solver
 from autolaunch.planning.cache_size import CacheSize
@@ -21,6 +21,10 @@ from autolaunch.planning.problem import Problem
 _HIGHEST_FRACTION = 0.95
 # vLLM's largest default, and llama.cpp's LLAMA_MAX_SEQ.
 _MOST_SLOTS, _MOST_SLOTS_WITH_CELLS = 1024, 256
+
+# NCCL's buffers do not shrink with the card, and few published start-ups of several ranks are on
+# small cards. There, the simulator's KV cache is up to this much below the estimate.
+_SEVERAL_RANKS_BYTES = 1.2 * GIB
 
 
 class Room(NamedTuple):
@@ -106,6 +110,12 @@ class Replica:
         if not (figures and figures.fits and figures.cache_tokens):
             return 0
         low_bytes = figures.cache_bytes * figures.cache_tokens_range[0] / figures.cache_tokens
+        if (
+            memory.tp * memory.pp > 1
+            and settings.pool_bytes is None
+            and not memory.workload.flags.pool_tokens
+        ):
+            low_bytes = max(min(low_bytes, figures.cache_bytes - _SEVERAL_RANKS_BYTES), 0)
         longest = settings.context if memory.refuses_long_context else None
         if longest and low_bytes < (memory.request_bytes(settings, longest) or 0):
             return 0

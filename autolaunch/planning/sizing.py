@@ -52,6 +52,8 @@ class _Candidate(NamedTuple):
     """The order of the fields is the order of preference."""
 
     gpus: int
+    has_replicas: bool
+    """Plain tensor parallelism decodes fastest, and every engine version can do it."""
     minus_users: int
     servers: int
     layout: Layout
@@ -106,8 +108,9 @@ class Sizer:
             if 0 < servers * layout.gpus <= offer.most:
                 users = servers * each * replicas[layout].most()
                 share = math.ceil(self._users / each / servers)
+                gpus, has_replicas = servers * layout.gpus, servers * each > 1
                 heapq.heappush(
-                    queue, _Candidate(servers * layout.gpus, -users, servers, layout, share)
+                    queue, _Candidate(gpus, has_replicas, -users, servers, layout, share)
                 )
 
         for layout in [*self._within(offer), None]:

@@ -11,6 +11,7 @@ import autolaunch
 import gguf_files
 import published
 import sim
+from benchmarks.launches import fleet
 from harness import cli, records, shared
 from published import write_model
 from sim import in_process
@@ -18,7 +19,8 @@ from sim.checkpoints import write_checkpoint
 
 CONTRACT = {"gpu", "count", "tensor_parallel", "replicas", "weights", "kv_cache", "users"}
 CONTRACT |= {"decode_tokens_per_s_limit", "command"}
-SIMULATED = {name.replace("A100-80", "A100 80GB"): name for name in sim.CARDS if name != "GB10"}
+SIMULATED = {name: name for name in ("T4", "L4", "A10G", "L40S", "H100", "H200")}
+SIMULATED |= {"RTX 4090": "RTX4090", "A100 80GB": "A100-80", "RTX PRO 6000": "RTXPRO6000"}
 CARDS = [*SIMULATED, "B200", "GB300", "MI300X", "GB10", "RTX 4070", "24G"]
 
 
@@ -73,28 +75,27 @@ def test_every_row_passes_plan(tmp_path):
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
-def test_every_row_serves_its_load_on_the_simulator(models, engine):
+def test_every_row_serves_its_load_on_the_simulator(tmp_path, engine):
     rng, version, rows = random.Random(3), sim.rig.DEFAULT_VERSIONS[engine], 0
-    for name in ("tiny", "Qwen3-8B", "32B", "70B") * 3:
-        users, tokens = round(10 ** rng.uniform(0, 3)), rng.choice([512, 4096, 8192])
+    for model in fleet.MODELS:
+        write_checkpoint(tmp_path / model.name, model)
+        users, tokens = round(10 ** rng.uniform(0, 3)), rng.choice([512, 4096, 16384])
         load = {"users": users, "request_tokens": tokens, "engine_version": version}
-        for row in sized(models / name, engine=engine, gpu=list(SIMULATED), **load).setups:
+        gpus = rng.sample(sorted(SIMULATED), 5)
+        for row in sized(tmp_path / model.name, engine=engine, gpu=gpus, **load).setups:
             count, flags = (
                 row["count"] // row["servers"],
                 row["command"][len(published.HEADS[engine]) + 1 :],
             )
-            scenario = sim.Scenario(version, "size", sim.MODELS[name])
-            gpus = [SIMULATED[sized_name(row)]] * count
-            launch = in_process.Machine(engine, scenario, gpus, [0] * count, flags).launch()
+            scenario, card = sim.Scenario(version, "size", model), SIMULATED[row["gpu"]]
+            launch = in_process.Machine(
+                engine, scenario, [card] * count, [0] * count, flags
+            ).launch()
             assert launch.answers(tokens - 1), (row, launch.cause)
             held = min(launch.facts["pool_tokens"] // tokens, launch.facts["seqs"])
             assert held * row["replicas"] >= users, (row, launch.facts)
             rows += 1
-    assert rows > 100
-
-
-def sized_name(row):
-    return next(name for name in SIMULATED if name.replace(" ", "") == row["gpu"].replace(" ", ""))
+    assert rows > 4 * len(fleet.MODELS)
 
 
 def test_no_row_could_do_with_fewer_gpus(models):
