@@ -28,7 +28,7 @@ ENGINES = {
     ),
     "sglang": (
         engines.sglang,
-        ("--mem-fraction-static", engines.share(1.5), "--max-total-tokens", "8192"),
+        ("--mem-fraction-static", engines.share(7.2), "--max-total-tokens", "8192"),
         b"Load weight begin",
     ),
 }
@@ -45,7 +45,10 @@ def first_completion(engine, model, program):
                 imports_s = time.time() - run.began
             with contextlib.suppress(OSError):
                 complete(url, model=str(model))
-                return imports_s, time.time() - run.began
+                total_s = time.time() - run.began
+                if any(launch["changes"] for launch in run.events("launch")):
+                    sys.exit(f"autolaunch has changed the command:\n{run.said}")
+                return imports_s, total_s
             time.sleep(0.1)
         sys.exit(f"{engine} did not start:\n{run.err.decode(errors='replace')[-3000:]}")
 

@@ -24,7 +24,7 @@ EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 FLAGS = {
     engines.vllm: ("--kv-cache-memory-bytes", "256M"),
-    engines.sglang: ("--mem-fraction-static", engines.share(1.5)),
+    engines.sglang: ("--mem-fraction-static", engines.share(7.2), "--max-total-tokens", "8192"),
 }
 
 
