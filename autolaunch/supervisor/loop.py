@@ -6,7 +6,7 @@ from autolaunch.core.causes import Exit
 from autolaunch.core.failure import Failure
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.process.control import Control
-from autolaunch.supervisor import resources, serving, startup, turns, unwatched
+from autolaunch.supervisor import resources, startup, turns, unwatched
 from autolaunch.supervisor.decider import Decider
 from autolaunch.supervisor.guards import Guards
 from autolaunch.supervisor.knowledge import Knowledge
@@ -67,6 +67,8 @@ class Supervisor:
         decider.add(ended)
 
     def _serve(self, launch: Launch) -> Failure | None:
+        from autolaunch.supervisor import serving  # imported late, so that the engine starts first
+
         ready = startup.watch(launch, self._guards, self._report.progress)
         if not isinstance(ready, Ready):
             return ready

@@ -14,7 +14,7 @@ from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.rewriting import Repairs
 from autolaunch.process.control import Control
-from autolaunch.supervisor import preflight, serving, startup, turns, unwatched
+from autolaunch.supervisor import preflight, startup, turns, unwatched
 from autolaunch.supervisor.guards import Guards
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
@@ -80,6 +80,8 @@ class Observer:
         return None
 
     def _serve(self, launch: Launch) -> Failure | None:
+        from autolaunch.supervisor import serving  # imported late, so that the engine starts first
+
         report = self._report
         ready = startup.watch(launch, self._guards, report.progress)
         if not isinstance(ready, Ready):
