@@ -14,10 +14,10 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.Parser(
         "split",
         "autolaunch split [--gpu CARD] [--json] 'COMMAND' 'COMMAND'...",
-        "Divide one GPU among several servers, and print the lines that start them.\n"
-        "Each gets what its weights and context need, and those that generate share the\n"
-        "rest. Nothing is started. The exit code is 0 if they fit together, 1 if they do\n"
-        "not, and 75 if there is no estimate.\n\n"
+        "Divide one GPU among several vLLM, SGLang, TensorRT-LLM or llama.cpp servers,\n"
+        "and print the lines that start them. Each gets what its weights and context\n"
+        "need, and those that generate share the rest. Nothing is started. The exit code\n"
+        "is 0 if they fit together, 1 if they do not, and 75 if there is no estimate.\n\n"
         "  autolaunch split --gpu L40S 'vllm serve Qwen/Qwen3-8B' \\\n"
         "    'vllm serve sentence-transformers/all-MiniLM-L6-v2'",
     )

@@ -113,7 +113,9 @@ def one_strike(seed):
         counts["stale"] += len(claims) != 3 - is_killed
         counts["stale"] += any(left is not None for one in claims for left in one.cards.values())
         if any(counts[name] for name in FAULTS):
-            print(f"seed {seed}:", victim.said, other.said, waiter.said, sep="\n\n", flush=True)
+            print(f"seed {seed}: {dict(counts)}; {claims}")
+            for run in (victim, other, waiter):
+                print(f"exit status {run.process.poll()}", run.said, sep="\n", flush=True)
     return counts
 
 
