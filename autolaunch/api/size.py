@@ -98,6 +98,9 @@ def size(
         offer = Offer(
             card.gpus(1)[0], max(card.per_machine, card.count or 0), card.count or math.inf
         )
+        if offer.gpu.vendor != "nvidia" and workload.profile.name == "trtllm":
+            lacking.append({"gpu": card.name, "reason": "TensorRT-LLM needs an NVIDIA GPU"})
+            continue
         plain, saving = sizer.setups(offer)
         if plain is None:
             nearest = sizer.largest(offer, with_savings=saving is None)

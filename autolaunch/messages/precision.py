@@ -8,7 +8,8 @@ from autolaunch.engines.memory_model import MemoryModel
 # The first that occurs in the checkpoint's quantization settings applies.
 _STORED = {
     "mxfp4": r"mxfp4",
-    "nvfp4": r"fp4",
+    "nvfp4": r"nvfp4",
+    "fp4": r"fp4",
     "int4": r"int4|w4|4bit': True|bits\W{1,4}4",
     "fp8": r"fp8|float-quantized",
     "int8": r"int8|w8|8bit': True|bits\W{1,4}8",
@@ -23,6 +24,7 @@ def of_weights(memory: MemoryModel) -> str:
     if not workload.model.quantized:
         return workload.flags.quantization or _of_floats(memory)
     stored = str(config.get("quantization_config") or config.get("compression_config"))
+    stored += str(config.get("expert_dtype"))  # the experts are most of the weights
     return next((name for name, sign in _STORED.items() if re.search(sign, stored, re.I)), "stored")
 
 

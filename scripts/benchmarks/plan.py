@@ -13,7 +13,7 @@ from harness import records
 from published import write_model
 
 RUNS = 20
-SIZE_RUNS = 5
+SIZE_RUNS = 3
 MOST_PLANS_PER_SIZE = 5
 LOADS = ((1, 2048), (40, 16384), (2000, 8192))
 

@@ -202,6 +202,7 @@ def test_trtllm_has_no_replicas_so_its_command_is_copied(models):
     load = {"users": 20, "request_tokens": 16384, "gpu": "H100", "pin": "max_batch_size"}
     (row,) = autolaunch.size(command, **load).setups
     assert (row["servers"], flag(row, "--max_num_tokens")) == (3, "16384")
+    assert "NVIDIA" in autolaunch.size(command, users=1, gpu="MI300X").too_small[0]["reason"]
 
 
 @pytest.mark.parametrize(
