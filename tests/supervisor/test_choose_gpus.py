@@ -17,6 +17,7 @@ def devices(machine):
     return [launch["devices"][: launch["ranks"]] for launch in machine.launches()]
 
 
+@pytest.mark.timeout(300)
 def test_eight_at_once_take_one_card_each_and_a_ninth_gets_none(rig, start):
     machine = rig(gpus=["H100"] * 8)
     commands = [machine.command("--port", free_port()) for _ in range(9)]
