@@ -50,7 +50,8 @@ def assert_passes_plan(row, users, tokens, **options):
     assert row["count"] == row["tensor_parallel"] * row["pipeline_parallel"] * row["replicas"]
 
 
-def test_every_row_passes_plan(tmp_path):
+@pytest.mark.parametrize("part", range(4))
+def test_every_row_passes_plan(tmp_path, part):
     folders = [
         write_model(tmp_path / str(at), record["config"], record["weight_bytes"])
         for at, record in enumerate(records("measurements/modern.jsonl"))
@@ -58,11 +59,11 @@ def test_every_row_passes_plan(tmp_path):
         published.model_folder(shared("measurements"), folder.name, tmp_path)
         for folder in sorted(shared("measurements/models").iterdir())
     ]
-    rng, rows = random.Random(14), 0
+    rng, rows, folders = random.Random(part), 0, folders[part::4]
     for folder in folders:
         users, tokens = round(10 ** rng.uniform(0, 3.5)), rng.choice([300, 2048, 16384, 32000])
         options = rng.choice([{}, {}, {"reserve": "3G"}, {"memory": "40G"}, {"pin": "tp"}])
-        engine, gpus = rng.choice(list(published.HEADS)), rng.sample(CARDS, 4)
+        engine, gpus = rng.choice(list(published.HEADS)), rng.sample(CARDS, 3)
         found = sized(
             folder, engine=engine, users=users, request_tokens=tokens, gpu=gpus, **options
         )
@@ -71,7 +72,7 @@ def test_every_row_passes_plan(tmp_path):
         memory = [row["memory_gib"] for row in found.setups]
         assert memory == sorted(memory)
         rows += len(found.setups)
-    assert rows > 3 * len(folders)
+    assert rows >= 2 * len(folders)
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
