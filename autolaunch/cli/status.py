@@ -124,12 +124,13 @@ def _with_memory(servers: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _summary(record: Record) -> dict[str, Any]:
-    verified = [attempt for attempt in record.attempts if attempt.verified]
+    last = next((attempt for attempt in reversed(record.attempts) if attempt.verified), None)
+    sizes = dict(last.repairs.choice.sizes) if last and last.repairs.choice else {}
     return {
         "command": list(record.command),
         "engine_version": record.engine_version,
         "devices": record.setup.get("devices"),
         "context": record.context,
-        "changes": dict(verified[-1].changes) if verified else None,
+        "changes": {**sizes, **last.changes} if last else None,
         "failures": [attempt.failure.cause for attempt in record.attempts if attempt.failure],
     }
