@@ -176,8 +176,10 @@ class _Watch:
             before, self._lock, self._lock_search = self._lock, self._lock_search.result(), None
             if before and before != self._lock:
                 self._progress.reset(now)
-            if self._lock and self._lock.holder not in self._named_holders:
-                self._named_holders.add(self._lock.holder)
+            # A lock that changes hands during one look seems to have an unknown holder.
+            holder = before and self._lock and before.holder == self._lock.holder and before.holder
+            if holder and holder not in self._named_holders:
+                self._named_holders.add(holder)
                 self._guards.warn(f"the engine may be waiting, because {self._lock}")
         is_due = self._lock or still_s >= min(_LOOK_FOR_LOCK_AFTER_S, self._timeout_s / 5)
         if is_due and self._lock_search is None:

@@ -131,6 +131,7 @@ def test_held_download_lock_is_named(supervise, tmp_path):
         eventually(lambda: any(e["phase"] == "weights" for e in run.events("phase")), START_S)
         eventually(lambda: f"pid {os.getpid()} (" in run.said and str(path) in run.said)
     assert run.wait(START_S) == 0 and run.ready()["stages_s"]["download"] > 0
+    assert run.said.count("holds the download lock") == 1
 
 
 def test_tiny_model_with_random_weights_is_no_fault(supervise, tmp_path):
