@@ -137,14 +137,16 @@ class Sizer:
         self, offer: Offer, found: _Candidate, replica: Replica, precision: Changes
     ) -> Setup | None:
         """The figures come from the command as it is printed, which is what `plan` would read."""
-        layout, servers, share = found.layout, found.servers, found.share
-        is_one_command = self._has_dp and not (self._shares_experts or layout.is_as_given)
-        if is_one_command and servers * layout.gpus <= offer.per_server:
-            layout, servers = layout._replace(dp=servers), 1
-        for tuning in replica.tunings(share):
-            written = self._replica(offer.gpu, layout, {**precision, **tuning})
-            if (held := written.held({})) >= share:
-                return Setup(layout, servers, written.memory, held)
+        forms = [(found.layout, found.servers, replica)]
+        has_plain_replicas = self._has_dp and not (self._shares_experts or found.layout.is_as_given)
+        if has_plain_replicas and found.servers > 1 and found.gpus <= offer.per_server:
+            joined = found.layout._replace(dp=found.servers)
+            forms.insert(0, (joined, 1, self._replica(offer.gpu, joined, precision)))
+        for layout, servers, one in forms:
+            for tuning in one.tunings(found.share):
+                written = self._replica(offer.gpu, layout, {**precision, **tuning})
+                if (held := written.held({})) >= found.share:
+                    return Setup(layout, servers, written.memory, held)
         return None
 
     def _savings(self, gpu: Gpu) -> list[Changes]:
