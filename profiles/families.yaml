@@ -27,7 +27,7 @@ transformers:
     # Sliding windows.
     gpt_oss, gemma2, gemma3, gemma3_text, gemma4, gemma4_text, cohere2, olmo3, exaone4, ministral,
     llama4, llama4_text, muse_glimmer, muse_glimmer_text, laguna, mellum,
-    mimo_v2_flash, mimo_v2, step3p5, step3p7,
+    mimo_v2_flash, mimo_v2, step3p5, step3p7, step3p7_flash,
     # Recurrent layers beside attention.
     qwen3_next, qwen3_5, qwen3_5_text, qwen3_5_moe, qwen3_5_moe_text, nemotron_h, kimi_linear,
     granitemoehybrid, falcon_h1, jamba, bamba, lfm2, lfm2_moe, kimi_k3,

@@ -245,9 +245,11 @@ class MemoryModel(abc.ABC):
 
     def token_bytes(self, settings: Settings) -> float | None:
         """Returns the KV cache that one token takes on one device."""
-        if self.workload.model.shape is None:
+        if (shape := self.workload.model.shape) is None:
             return None
-        return sum(one.token_bytes for one in self.cached(settings)) / self.cache_ranks
+        # Compressed attention has a short window in every layer, which would outweigh the rest.
+        kept = (one for one in self.cached(settings) if not (shape.is_compressed and one.window))
+        return sum(one.token_bytes for one in kept) / self.cache_ranks
 
     def request_bytes(self, settings: Settings, context: int) -> float | None:
         token_bytes = self.token_bytes(settings)

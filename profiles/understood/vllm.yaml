@@ -170,7 +170,7 @@ flags:
       cudagraph_num_of_warmups: any
       full_cuda_graph: any
       use_breakable_cudagraph: any
-    --attention-config: &attention
+    --attention-config:
       backend: any
       flash_attn_version: any
       flash_attn_max_num_splits_for_cuda_graph: any
@@ -179,7 +179,7 @@ flags:
       disable_flashinfer_q_quantization: any
       disable_flashinfer_prefill: any
       mla_prefill_backend: any
-    -ac: *attention
+      indexer_kv_dtype: [auto, bf16, fp8, mxfp4]
     --kernel-config:
       moe_backend: any
       linear_backend: any
