@@ -5,7 +5,7 @@ from .units import GIB, MIB
 REFERENCE_TOKENS = 8192
 REFERENCE_SEQS = 256
 REFERENCE_GRAPH = 512
-SHRINK_ON_LOAD = {"fp8": 0.575, "bitsandbytes": 0.37}
+SHRINK_ON_LOAD = {"fp8": 0.5, "bitsandbytes": 0.26}  # of the layers; the tables stay in 16 bits
 
 
 class Costs:
@@ -19,10 +19,16 @@ class Costs:
         return gib * GIB * self._pays_hidden
 
     def weights(self):
-        settings = self.settings
-        size = self.model.weight_bytes / (settings.tp * settings.pp) + 0.02 * GIB
-        if not self.model.quantization:
-            size *= SHRINK_ON_LOAD.get(settings.quantization, 1)
+        settings, model = self.settings, self.model
+        tables = min(4 * model.vocab * model.hidden, model.weight_bytes)
+        layers = model.weight_bytes - tables
+        if not model.quantization:
+            layers *= SHRINK_ON_LOAD.get(settings.quantization, 1)
+        if model.experts:  # vLLM divides these among its data parallel ranks too
+            columns = 3 * model.experts * model.intermediate / model.active_experts
+            share = columns / (columns + 2 * (model.heads + model.kv_heads) * model.head_dim)
+            layers *= 1 - share + share / getattr(settings, "expert_dp", 1)
+        size = (tables + layers) / (settings.tp * settings.pp) + 0.02 * GIB
         size += self.hidden(self.scenario.hidden_weights_gib)
         return max(size - settings.offload_gib * GIB, size / 20)
 

@@ -70,6 +70,7 @@ def resolve(launch, args, log):
         tp=tp,
         pp=pp,
         dp=dp,
+        expert_dp=dp,
         ranks=max(1, tp * pp * local_dp // args.nnodes),
         has_peers=args.nnodes > 1 or local_dp < dp or bool(args.headless),
         devices=[device.index for device in devices],
