@@ -138,6 +138,28 @@ def test_fp8_savings_are_combined_and_stand_beside_the_plain_setup(models):
     assert python.as_json() == json.loads(done.stdout)
 
 
+@pytest.mark.parametrize(
+    ("name", "tp", "users", "tokens", "token_ms"),
+    [  # on H200s, from the silicon sample of NVIDIA's ai-dynamo/aiconfigurator
+        ("deepseek-ai/DeepSeek-R1", 8, 4, 5120, 7.11),
+        ("deepseek-ai/DeepSeek-R1", 8, 64, 5120, 19.41),
+        ("Qwen/Qwen3-235B-A22B-FP8", 2, 4, 1250, 16.0),
+    ],
+)
+def test_decode_limit_is_above_published_speeds_and_near_them(
+    tmp_path, name, tp, users, tokens, token_ms
+):
+    folder = published.model_folder(shared("measurements"), name, tmp_path)
+    load = {"users": users, "request_tokens": tokens, "gpu": f"{tp}xH200", "pin": "tp,dp"}
+    row = sized(folder, "-tp", tp, "--kv-cache-dtype", "fp8", **load).setups[0]
+    assert 1 < row["decode_tokens_per_s_limit"] / (1000 / token_ms) < 10
+
+
+def test_no_decode_limit_is_given_where_a_draft_can_beat_it(models):
+    drafted = sized(models / "32B", "-sc", '{"method": "ngram"}', users=4, gpu="H200")
+    assert drafted.setups[0]["decode_tokens_per_s_limit"] is None
+
+
 def test_fp8_is_offered_only_where_it_saves_a_gpu_and_is_not_pinned(models):
     assert len(sized(models / "Qwen3-8B", users=4, gpu="H100").setups) == 1
     load = {"users": 40, "request_tokens": 16000, "gpu": "H200", "pin": "kv-cache-dtype"}
