@@ -17,7 +17,7 @@ from autolaunch.diagnosis.scanner import Scanner
 from autolaunch.host import gpus
 from autolaunch.planning.decision import Plan
 from autolaunch.planning.evidence import Attempt
-from autolaunch.supervisor import resources
+from autolaunch.supervisor import resources, turns
 from autolaunch.supervisor.decider import Decider
 from knowing import known_of
 from sim.checkpoints import write_checkpoint
@@ -41,6 +41,7 @@ def in_process(rollout, say=lambda line: None, **options):
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(gpus, "installed", lambda platform: cards),
         mock.patch.object(resources, "prepare", lambda *_, **__: None),
+        mock.patch.object(turns, "take_turn", lambda *_: 0),  # each rollout has its own machine
     ):
         write_checkpoint(Path(folder, "model"), rollout.model)
         head = [*_HEADS[rollout.engine], f"{folder}/model"]
