@@ -2,7 +2,7 @@
 
 It runs in the virtual machine of the tests, with a real cgroup and a disk of limited speed. On a
 CPU the real engines need their weights in memory, so a stand-in streams them, as an engine does
-to a GPU. It needs 7 GiB of RAM, 13 GB of disk and about 7 minutes.
+to a GPU. It needs 7 GiB of RAM, 13 GB of disk and about 10 minutes.
 """
 
 import compileall
