@@ -44,8 +44,13 @@ class Control:
     def pause(self, seconds: float) -> None:
         """Sleeps for this long, or until `wake` is called."""
         self._paused_s += seconds
-        with contextlib.suppress(queue.Empty):
-            self._wakeups.get(timeout=seconds)
+        try:
+            # After an earlier wake-up, Python 3.11's timed `get` waits forever if its time runs out
+            # before it begins to wait, as when we are stopped there. This call clears that state.
+            self._wakeups.get_nowait()
+        except queue.Empty:
+            with contextlib.suppress(queue.Empty):
+                self._wakeups.get(timeout=seconds)
         if self.adopts_orphans:
             with contextlib.suppress(ChildProcessError):
                 while os.waitpid(-1, os.WNOHANG)[0]:

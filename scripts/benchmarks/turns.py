@@ -142,7 +142,7 @@ def main():
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--orders", type=int, default=50, help="(default 50)")
     parser.add_argument("--strikes", type=int, default=200, help="(default 200)")
-    parser.add_argument("--jobs", type=int, default=3, help="trials at once (default 3)")
+    parser.add_argument("--jobs", type=int, default=4, help="trials at once (default 4)")
     options = parser.parse_args()
     os.environ["AUTOLAUNCH_LOCK_DIR"] = os.path.dirname(__file__)  # and not the host's folder
     results = [part(options) for name, part in parts.items() if options.part in (None, name)]
