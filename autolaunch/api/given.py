@@ -50,7 +50,7 @@ def understand(argv: Sequence[str], env: Mapping[str, str], engine: str | None) 
     if len(argv) == 1 and re.search(r"\s", argv[0]) and not os.path.exists(argv[0]):
         argv = shell_words.split(argv[0])  # the whole command was pasted in quotes
     if not argv:
-        raise UsageError("no model or command was given, such as Qwen/Qwen3-8B")
+        raise UsageError("no command or model was given, such as Qwen/Qwen3-8B")
     if any(word.endswith(("docker", "podman")) for word in argv):
         from autolaunch.api import container  # slow to import
 

@@ -144,12 +144,12 @@ def _row(
         "count": setup.gpus,
         "tensor_parallel": setup.layout.tp,
         "pipeline_parallel": setup.layout.pp,
-        "replicas": setup.replicas,
+        "replicas": setup.servers * setup.layout.dp,
         "servers": setup.servers,
         "memory_gib": round(setup.gpus * card.facts["gib"], 2),
         "weights": precision.of_weights(memory),
         "kv_cache": precision.of_cache(memory),
-        "users": setup.replicas * setup.held,
+        "users": setup.caches * setup.held,
         "decode_tokens_per_s_limit": _decode_limit(card, setup, users, tokens),
         "command": given.command(workload),
         "command_line": given.command_line(workload),
@@ -163,7 +163,7 @@ def _decode_limit(card: Card, setup: Setup, users: int, tokens: int) -> int | No
     if not bandwidth or memory.workload.flags.speculative or memory.workload.flags.draft_model:
         return None
     # A token passes every stage of a pipeline in turn, and each stage has a part of the requests.
-    requests = max(users // setup.replicas // memory.pp, 1)
+    requests = max(users // setup.caches // memory.pp, 1)
     step_bytes = memory.decode_step_bytes(memory.settings({}), requests, tokens)
     return math.ceil(bandwidth * 1e9 / (step_bytes * memory.pp)) if step_bytes else None
 

@@ -54,6 +54,8 @@ def possible(workload: Workload, pinned: Set[str], shares_experts: bool) -> Iter
     flags, ranks = workload.flags, workload.ranks
     if _is_settled(workload):
         gpus = ranks.gpus * flags.nodes
+        if flags.dp_local is not None and flags.dp_rank is None:  # other nodes have the rest
+            gpus = flags.tp * flags.pp * flags.dp
         dp = max(gpus // (flags.tp * flags.pp), 1)
         yield Layout(flags.tp, gpus // (flags.tp * dp) or 1, dp, is_as_given=True)
     elif ranks.spreads:

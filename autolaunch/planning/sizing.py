@@ -44,7 +44,8 @@ class Setup(NamedTuple):
         return self.servers * self.layout.gpus
 
     @property
-    def replicas(self) -> int:
+    def caches(self) -> int:
+        """With attention data parallelism, one copy of the model has several KV caches."""
         return self.servers * concurrency.replicas(self.memory.workload)
 
 

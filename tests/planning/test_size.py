@@ -182,6 +182,20 @@ def test_bare_sglang_command_and_docker_line_are_sized(models):
     assert_passes_plan(row, 4, 2048)
 
 
+@pytest.mark.parametrize(
+    ("engine", "flags", "count"),
+    [
+        ("vllm", "-tp 2 -pp 2", 4),
+        ("vllm", "-dp 4 -dpl 2", 4),
+        ("sglang", "--tp-size 4 --dp-size 4 --enable-dp-attention", 4),
+    ],
+)
+def test_parallel_sizes_that_other_flags_depend_on_are_kept(models, engine, flags, count):
+    (row,) = sized(models / "Qwen3-8B", *flags.split(), engine=engine, users=8, gpu="H100").setups
+    assert flags in row["command_line"] and row["count"] == count
+    assert_passes_plan(row, 8, 2048)
+
+
 def test_load_beyond_one_machine_takes_copies_of_the_command(models):
     row = sized(models / "32B", users=100_000, gpu="H100").setups[-1]
     assert row["servers"] == row["replicas"] > 8 and flag(row, "--data-parallel-size") is None
@@ -244,7 +258,7 @@ def test_trtllm_has_no_replicas_so_its_command_is_copied(models):
         ("--users 1.5 32B", 2, "--users wants a whole number"),
         ("--users 1 --request-tokens 0 32B", 2, "--request-tokens wants"),
         ("--users 1 --gpu Z9 32B", 2, "not a known GPU"),
-        ("--users 1", 2, "no model or command"),
+        ("--users 1", 2, "no command or model"),
         ("--users 1 vllm serve 32B --gpu L4", 75, "Put it first"),
         ("32B --users", 2, "--users wants a value"),
     ],
