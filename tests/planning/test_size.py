@@ -187,7 +187,7 @@ def test_bare_sglang_command_and_docker_line_are_sized(models):
     [
         ("vllm", "-tp 2 -pp 2", 4),
         ("vllm", "-dp 4 -dpl 2", 4),
-        ("sglang", "--tp-size 4 --dp-size 4 --enable-dp-attention", 4),
+        ("sglang", "--tp-size 4 --attn-dp-size 4", 4),
     ],
 )
 def test_parallel_sizes_that_other_flags_depend_on_are_kept(models, engine, flags, count):
