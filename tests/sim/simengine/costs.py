@@ -67,8 +67,9 @@ class Costs:
         return self.settings.seqs * _per_unit(self.scenario.sampler_gib, REFERENCE_SEQS, derived)
 
     def compilation(self):
-        """What recent vLLM's profile adds to its peak when it compiles the model."""
-        return self.model.hidden * 138_300 if self.scenario.activation_gib is None else 0
+        """What recent vLLM's profile adds when it compiles. A log of two ranks shows none."""
+        is_derived = self.scenario.activation_gib is None and self.settings.tp == 1
+        return self.model.hidden * 138_300 * is_derived
 
     def graph_estimate(self):
         full = _per_unit(self.scenario.graph_gib, 1, 0.5 * GIB * self._bulk)
