@@ -41,7 +41,7 @@ HARD_STARTS = {
     ),
     "only the leanest settings fit": rollout("0.32.0", "Llama-3.3-70B", "RTX4090", 8, held_gib=5),
     "no KV cache is expected at all": rollout(
-        "0.32.0", "Llama-3.3-70B-FP8", "A10G", 4, typed={"fraction": 0.8, "context": 12288}
+        "0.32.0", "Llama-3.3-70B-FP8", "A10G", 4, typed={"fraction": 0.795, "context": 12288}
     ),
     "the fraction would fail after the context": rollout(
         "0.11.0", "Llama-3.3-70B", "RTX4090", 8, typed={"fraction": 0.95}
