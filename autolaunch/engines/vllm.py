@@ -218,8 +218,8 @@ class VllmMemory(MemoryModel):
         model, flags = self.workload.model.shape, self.workload.flags
         if not (model and model.state.layers):
             return None
-        caches = flags.prefix_caching
-        caches = self.default("hybrid_prefix_caching") if caches is None else caches
+        by_default = any(map(self.workload.has, ("hybrid_prefix_caching", "main_before_028")))
+        caches = by_default if flags.prefix_caching is None else flags.prefix_caching
         # The convolution's window of three tokens also holds the draft tokens.
         window = model.state.window_elements * (3 + self._draft_tokens) // 3
         state = model.state._replace(window_elements=window)

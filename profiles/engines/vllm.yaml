@@ -137,10 +137,6 @@ defaults:
     - {cpu: true, versions: ">=0.8", value: 128}
     - {versions: ">=0.34", value: 64}
     - {value: 16}
-  hybrid_prefix_caching:
-    - {versions: ">=0.28", value: true}
-    - {versions: ">=0.26.1 <0.27", value: true}  # no release, but builds of main until 0.28
-    - {value: false}
 
 features:
   refuses_bfloat16: ">=0.8"
@@ -154,6 +150,8 @@ features:
   tokens_follow_concurrency: ">=0.21"  # before, it logged the blocks of one group
   second_runner_for_dense: ">=0.25"
   windows_wait_for_batches: ">=0.26"
+  hybrid_prefix_caching: ">=0.28"  # by default
+  main_before_028: ">=0.26.1 <0.27"  # no release, but builds of main, which had that default already
   second_runner: ">=0.29"
   lean_index_workspace: ">=0.32"
   yarn_unscaled: ">=0.30"
