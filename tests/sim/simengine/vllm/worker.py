@@ -190,7 +190,7 @@ class Worker(Rank):
         self.gpu.empty_cache()
 
     def _warm_up_sampler(self, cause):
-        size = self.costs.sampler(15.3 if self.launch.since(0, 18) else 39)
+        size = self.costs.sampler(15.3 if self.launch.since(0, 17) else 39)
         try:
             self.gpu.peak(size, cause)
         except EngineError as error:
