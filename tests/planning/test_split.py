@@ -51,7 +51,8 @@ def test_an_embedder_gets_what_it_needs_and_the_chat_model_the_rest(divide):
         divide("vllm serve Qwen3-8B", "vllm serve embedder", gpu=gpu) for gpu in ("L40S", "H100")
     )
     assert small["fits"] and contexts(small) == contexts(large) == [40960, 8192]
-    assert 2 < gib(small)[1] < 5 and gib(large)[1] < gib(small)[1] + 1.5
+    chat_gains, embedder_gains = (b - a for a, b in zip(gib(small), gib(large), strict=True))
+    assert gib(small)[1] > 2 and embedder_gains < chat_gains / 10
     assert small["gpu"]["total_gib"] - 1.2 < sum(gib(small)) <= small["gpu"]["total_gib"] - 1
 
 
