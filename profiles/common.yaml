@@ -1,9 +1,6 @@
 # Messages from the libraries that engines share: PyTorch, CUDA, HIP, NCCL, Transformers, Python, Linux.
 # docs/profiles.md describes the format.
 
-# These variables change the use of memory, so evidence is remembered separately for each value.
-variables: [PYTORCH_CUDA_ALLOC_CONF, PYTORCH_ALLOC_CONF, PYTORCH_HIP_ALLOC_CONF]
-
 launches:
   - {text: "autolaunch: launch ", match: 'autolaunch: launch \d+'}
 

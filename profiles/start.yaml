@@ -1,5 +1,8 @@
 # What each engine reads and writes while it starts.
 
+# These variables change the use of memory, so evidence is remembered separately for each value.
+variables: [PYTORCH_CUDA_ALLOC_CONF, PYTORCH_ALLOC_CONF, PYTORCH_HIP_ALLOC_CONF]
+
 # With these values of --load-format, the engine reads the model's usual files through the page
 # cache. The other loaders bypass the cache (fastsafetensors, instanttensor), read other files
 # (sharded_state, tensorizer), or read none (dummy, remote).

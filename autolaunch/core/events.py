@@ -1,6 +1,7 @@
 """What the supervisor tells its listeners, and the life cycle that follows from it.
 
-The fields are those of the event file, which docs/monitoring.md describes.
+The fields are those of the event file, which docs/monitoring.md describes. No event is compared
+or printed, and leaving those methods out halves the time that this module takes to import.
 """
 
 import dataclasses
@@ -29,7 +30,7 @@ def _now() -> str:
     return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Event:
     name: ClassVar[str]
     state: ClassVar[State | None]
@@ -48,20 +49,20 @@ class Event:
 Listener = Callable[[Event], None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Start(Event, name="start", state=State.PLANNING):
     engine: str
     version: str | None
     command: Sequence[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Remembered(Event, name="remembered"):
     attempts: int
     context: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Launched(Event, name="launch", state=State.STARTING):
     attempt: int
     command: Sequence[str]
@@ -69,13 +70,13 @@ class Launched(Event, name="launch", state=State.STARTING):
     command_line: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Phase(Event, name="phase"):
     attempt: int
     phase: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Failed(Event, name="failure", state=State.WAITING):
     attempt: int
     cause: str
@@ -89,13 +90,13 @@ class Failed(Event, name="failure", state=State.WAITING):
     """The file that holds the end of the attempt's output."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class TakeBack(Event, name="take_back", state=State.STARTING):
     attempt: int
     measured: Mapping[str, float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ready(Event, name="ready", state=State.SERVING):
     attempt: int
     url: str
@@ -116,39 +117,39 @@ class Ready(Event, name="ready", state=State.SERVING):
     read_ahead_bytes: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Hanging(Event, name="hanging", state=State.HANGING):
     still_s: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Recovered(Event, name="recovered", state=State.SERVING):
     still_s: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Preemptions(Event, name="pressure"):
     preempted: int
     seconds: int
     running: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Paused(Event, name="paused"):
     message: str = "the engine is paused or asleep, and is left alone"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Resumed(Event, name="resumed"):
     message: str = "the engine is no longer paused"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Warned(Event, name="warning"):
     message: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Observed(Event, name="observed"):
     action: str
     cause: str | None
@@ -156,22 +157,22 @@ class Observed(Event, name="observed"):
     command_line: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Restart(Event, name="restart"):
     restart: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stopping(Event, name="stopping", state=State.STOPPING):
     grace_s: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stopped(Event, name="stopped", state=State.STOPPING):
     next_command_line: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class GaveUp(Event, name="gave_up", state=State.STOPPING):
     cause: str
     family: str | None
@@ -183,12 +184,12 @@ class GaveUp(Event, name="gave_up", state=State.STOPPING):
     log: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Waiting(Event, name="waiting", state=State.WAITING, recorded=False):
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Headroom(Event, name="headroom", recorded=False):
     headroom_bytes: int
 

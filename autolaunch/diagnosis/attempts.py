@@ -8,7 +8,6 @@ from autolaunch.core.causes import CAUSES
 from autolaunch.core.failure import Failure
 from autolaunch.diagnosis import search, signs, tracebacks
 from autolaunch.diagnosis.lines import is_warning
-from autolaunch.diagnosis.rules import Index
 from autolaunch.diagnosis.scanner import LaunchState, Scanner
 from autolaunch.diagnosis.search import Line
 from autolaunch.diagnosis.sources import Piece
@@ -65,14 +64,13 @@ class Attempts:
     def __init__(
         self,
         source: str | None,
-        index: Index,
         finder: search.Search,
         report: Callable[[Found], None],
     ) -> None:
-        self.scanner = Scanner(index, finder)
+        self.scanner = Scanner(finder)
         self.unresolved: Found | None = None
         """This is the last failure, unless a later attempt got as far as serving."""
-        self._source, self._index, self._finder, self._report = source, index, finder, report
+        self._source, self._finder, self._report = source, finder, report
         self._signs = _Signs()
 
     def feed(self, piece: Piece) -> None:
@@ -252,7 +250,7 @@ class Attempts:
 
     def _from_verdict(self, verdict: _Sign) -> Failure:
         """Scan the lines that autolaunch quoted, since their rule has advice and numbers."""
-        scanner, quotes = Scanner(self._index, self._finder), self._signs.quotes
+        scanner, quotes = Scanner(self._finder), self._signs.quotes
         scanner.feed(0, "\n".join([*quotes, ""]).encode())
         failure = scanner.failure()
         same = failure and (

@@ -152,9 +152,7 @@ class _Log:
         if name not in self._sources and len(self._sources) >= _MAX_SOURCES:
             self._close(min(self._sources, key=lambda one: bool(self._sources[one].engine)))
         known = self._sources.pop(name, None)
-        self._sources[name] = known or _Source(
-            Attempts(name, self._index, self._search, self._list)
-        )
+        self._sources[name] = known or _Source(Attempts(name, self._search, self._list))
         return self._sources[name]
 
     def _close(self, name: str | None) -> None:

@@ -1,5 +1,6 @@
 """Reads an engine's phase, measurements and earliest root error from its output, without I/O."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from autolaunch.core.failure import Failure
 from autolaunch.core.measurements import Measurements
 from autolaunch.diagnosis import lines, measurements, search, tracebacks
 from autolaunch.diagnosis.novelty import Novelty
-from autolaunch.diagnosis.rules import Index, Rule
+from autolaunch.diagnosis.rules import Rule, index
 from autolaunch.diagnosis.search import Line
 
 _OOM_BY_PHASE = {
@@ -71,17 +72,25 @@ class LaunchState:
 class Scanner:
     """Follows the output of one attempt."""
 
-    def __init__(self, index: Index, finder: search.Search | None = None) -> None:
+    def __init__(self, rules: search.Search | str) -> None:
+        """With an engine's name, its rules are loaded at the first output, while it starts."""
         self.launch = LaunchState()
         self.progress = 0
         self._novelty, self._has_served = Novelty(), False
-        self._search = finder or search.Search(index)
-        self._noise: list[str] = profiles.read("logs")["noise"]
+        self._rules = rules
         self._buffers: dict[int, lines.LineBuffer] = {}
         self._tail = b""
         self._offset = 0
         self._caught_end = -10
         self._in_caught = self._last_was_caught = False
+
+    @functools.cached_property
+    def _search(self) -> search.Search:
+        return search.Search(index(self._rules)) if isinstance(self._rules, str) else self._rules
+
+    @property
+    def _noise(self) -> list[str]:
+        return list(profiles.read("logs")["noise"])
 
     def feed(self, stream: int, data: bytes) -> None:
         """Scan the next bytes of a stream. Empty data ends the stream."""
@@ -262,8 +271,9 @@ class Scanner:
         before = line.block[max(0, line.start - _CONTEXT_BYTES) : line.start]
         before = (self._tail[-_CONTEXT_BYTES:] + before)[-_CONTEXT_BYTES:]
         after = line.block[line.end + 1 : line.end + _CONTEXT_BYTES].decode(errors="replace")
+        noise = self._noise
         message = itertools.takewhile(
-            lambda row: not any(words in row for words in self._noise), after.split("\n")
+            lambda row: not any(words in row for words in noise), after.split("\n")
         )
         return tracebacks.describe(before.decode(errors="replace").split("\n"), line.text, message)
 

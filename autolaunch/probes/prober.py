@@ -7,7 +7,7 @@ import re
 import struct
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autolaunch.core import blocking
@@ -15,6 +15,7 @@ from autolaunch.core.settings import Endpoint, Interface
 from autolaunch.probes import client
 from autolaunch.probes.answers import at
 from autolaunch.probes.client import Answer
+from autolaunch.probes.description import Description
 
 _HEALTH_TIMEOUT_S = 30  # SGLang's own check waits 20 s before it says 503
 _MAX_REQUESTS = 64
@@ -31,16 +32,6 @@ _ARCHITECTURES: dict[Interface, str] = {
     "transcriptions": r"Whisper",
 }
 _NAN_ERROR = "Out of range float values are not JSON compliant"  # from Python's json module
-
-
-@dataclass(frozen=True)
-class Description:
-    """Holds what a healthy server reports about itself."""
-
-    model: str | None = None
-    context: int | None = None
-    version: str | None = None
-    measured: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What an operator should know of a server that passed, and of other processes on its GPUs."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -12,12 +13,14 @@ from autolaunch.planning.cache_size import CacheSize
 from autolaunch.planning.evidence import DRIFT_BYTES, Attempt
 from autolaunch.planning.inputs import Inputs
 from autolaunch.supervisor.knowledge import Knowledge
-from autolaunch.supervisor.launch import Launch
+
+if TYPE_CHECKING:  # `plan` uses this module too, and starts no process
+    from autolaunch.supervisor.launch import Launch
 
 _FAR_BELOW = 0.8
 
 
-def cautions(launch: Launch, check: str, headroom_bytes: int | None) -> Iterator[str]:
+def cautions(launch: "Launch", check: str, headroom_bytes: int | None) -> Iterator[str]:
     memory, settings = launch.known.inputs.memory, launch.plan.settings
     reserve_bytes = launch.known.inputs.limits.reserve_bytes or 0
     if headroom_bytes is not None and headroom_bytes < reserve_bytes - DRIFT_BYTES:

@@ -12,7 +12,6 @@ import psutil
 
 from autolaunch.core.failure import Failure
 from autolaunch.core.measurements import Measurements
-from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.scanner import Scanner
 from autolaunch.discovery import config_file
 from autolaunch.engines import recognise
@@ -20,8 +19,7 @@ from autolaunch.engines.workload import Workload
 from autolaunch.host import ports
 from autolaunch.planning.decision import Plan
 from autolaunch.planning.evidence import Attempt
-from autolaunch.probes import client
-from autolaunch.probes.prober import Description
+from autolaunch.probes.description import Description
 from autolaunch.process.control import Control
 from autolaunch.process.relay import Console, Relay
 from autolaunch.process.tree import Tree
@@ -56,7 +54,7 @@ class Launch:
         self.survivors: list[int] = []
         self.can_drain = True
         """While the server is paused or answers nothing, its requests would never end."""
-        self.scanner = Scanner(rules.index(known.workload.profile.name))
+        self.scanner = Scanner(known.workload.profile.name)
         self._lock = threading.Lock()
         self._listening = True
         self._backlog = Backlog()
@@ -104,6 +102,8 @@ class Launch:
 
     def listeners(self) -> tuple[set[int | None], set[int | None]]:
         """Returns the pids of our tree that listen at the endpoint, and all others that do."""
+        from autolaunch.probes import client  # imported late, so that the engine starts first
+
         found = ports.listeners(self.endpoint) if client.is_open(self.endpoint) else set()
         ours = found and found & {process.pid for process in self.tree.processes()}
         return ours, found - ours

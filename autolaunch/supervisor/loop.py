@@ -6,13 +6,12 @@ from autolaunch.core.causes import Exit
 from autolaunch.core.failure import Failure
 from autolaunch.planning.decision import Plan, Refusal
 from autolaunch.process.control import Control
-from autolaunch.supervisor import resources, startup, turns, unwatched
+from autolaunch.supervisor import resources, turns, unwatched
 from autolaunch.supervisor.decider import Decider
 from autolaunch.supervisor.guards import Guards
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.report import Report
-from autolaunch.supervisor.verify import Ready
 
 
 class Supervisor:
@@ -67,10 +66,11 @@ class Supervisor:
         decider.add(ended)
 
     def _serve(self, launch: Launch) -> Failure | None:
-        from autolaunch.supervisor import serving  # imported late, so that the engine starts first
+        # These are imported late, so that the engine starts first.
+        from autolaunch.supervisor import serving, startup, verify
 
         ready = startup.watch(launch, self._guards, self._report.progress)
-        if not isinstance(ready, Ready):
+        if not isinstance(ready, verify.Ready):
             return ready
         if failure := self._decider.below_minimum(launch.settle(ready.context)):
             launch.record(answered=False)

@@ -14,13 +14,12 @@ from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.problem import Problem
 from autolaunch.planning.rewriting import Repairs
 from autolaunch.process.control import Control
-from autolaunch.supervisor import preflight, startup, turns, unwatched
+from autolaunch.supervisor import preflight, turns, unwatched
 from autolaunch.supervisor.guards import Guards
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.remembering import Remembered
 from autolaunch.supervisor.report import Report
-from autolaunch.supervisor.verify import Ready
 
 _LONGEST_PAUSE_S = 20
 """An engine that outlives a failure is checked again after this long."""
@@ -80,11 +79,12 @@ class Observer:
         return None
 
     def _serve(self, launch: Launch) -> Failure | None:
-        from autolaunch.supervisor import serving  # imported late, so that the engine starts first
+        # These are imported late, so that the engine starts first.
+        from autolaunch.supervisor import serving, startup, verify
 
         report = self._report
         ready = startup.watch(launch, self._guards, report.progress)
-        if not isinstance(ready, Ready):
+        if not isinstance(ready, verify.Ready):
             return ready
         attempt = launch.settle(ready.context)
         if failure := planner.below_minimum(self._known.inputs, [attempt]):

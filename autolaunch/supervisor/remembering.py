@@ -236,7 +236,7 @@ def _configuration(workload: Workload) -> tuple[str, str]:
         functools.partial(first_release.knew, workload.profile.name),
     )
     given = sorted((k, v) for k, v in workload.arguments.values.items() if not flags[k].secret)
-    named = {*profiles.read("common")["variables"], *workload.profile.data.get("variables", ())}
+    named = {*profiles.read("start")["variables"], *workload.profile.data.get("variables", ())}
     variables = sorted((name, env[name]) for name in named if name in env)
     known = [[pair for pair in pairs if knew(pair[0])] for pairs in (given, variables)]
     # What stands in the command line is in the record's name already.

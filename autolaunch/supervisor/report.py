@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from autolaunch.core import events, own_errors, text
 from autolaunch.core.causes import Exit
@@ -23,7 +23,9 @@ from autolaunch.process.relay import Console
 from autolaunch.supervisor.cautions import cautions, holders, idle_gpus
 from autolaunch.supervisor.knowledge import Knowledge
 from autolaunch.supervisor.launch import Launch
-from autolaunch.supervisor.verify import Ready
+
+if TYPE_CHECKING:
+    from autolaunch.supervisor.verify import Ready
 
 T = TypeVar("T")
 
@@ -122,7 +124,7 @@ class Report:
         self.say(f"attempt {self._number} works, but its KV cache shows that better settings fit")
         self.tell(events.TakeBack(self._number, attempt.measured.as_dict()))
 
-    def serving(self, launch: Launch, ready: Ready, evidence: Sequence[Attempt]) -> None:
+    def serving(self, launch: Launch, ready: "Ready", evidence: Sequence[Attempt]) -> None:
         inputs, plan, log = self._known.inputs, launch.plan, launch.attempt.measured
         wanted = self.survive(
             "planning",

@@ -8,7 +8,8 @@ from autolaunch.core.failure import Failure
 from autolaunch.host import ports
 from autolaunch.probes import answers
 from autolaunch.probes.client import Answer
-from autolaunch.probes.prober import Description, Prober
+from autolaunch.probes.description import Description
+from autolaunch.probes.prober import Prober
 from autolaunch.supervisor import locate
 from autolaunch.supervisor.launch import Launch
 from autolaunch.supervisor.pauses import Pauses

@@ -38,7 +38,7 @@ def all_fixes(rule):
 
 
 def failure_of(engine, log):
-    scanner = Scanner(rules.index(engine))
+    scanner = Scanner(engine)
     scanner.feed(0, log.encode() + b"\n")
     return scanner.failure()
 

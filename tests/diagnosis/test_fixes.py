@@ -39,7 +39,7 @@ def use(tmp_path):
 
 
 def failure_of(line):
-    scanner = Scanner(rules.index("vllm"))
+    scanner = Scanner("vllm")
     scanner.feed(0, line.encode() + b"\n")
     return scanner.failure()
 

@@ -176,7 +176,7 @@ def test_exception_after_which_a_server_says_nothing_is_a_failure():
 
 
 def live(log, step=None):
-    scanner, data = Scanner(rules.index("vllm")), log.encode()
+    scanner, data = Scanner("vllm"), log.encode()
     for at in range(0, len(data), step or len(data)):
         scanner.feed(0, data[at : at + (step or len(data))])
     scanner.end()

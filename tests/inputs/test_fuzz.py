@@ -136,7 +136,7 @@ def logs(rng):
     run("diagnose", *["--json"] * rng.randrange(2), "log")
 
     known = known_for(COMMANDS[rng.choice((name, sample.name.partition("-")[0]))])
-    scanner = Scanner(rules.index(known.workload.profile.name))
+    scanner = Scanner(known.workload.profile.name)
     scanner.feed(0, data)
     scanner.end()
     measured = Measurements.of(scanner.launch.measured)

@@ -401,7 +401,7 @@ def test_on_unified_memory_a_loss_that_no_process_shows_is_ours_while_we_start(
         tree=SimpleNamespace(processes=list),
         workload=SimpleNamespace(on_cpu=False),
         attempt=SimpleNamespace(verified=serving),
-        scanner=Scanner({}),
+        scanner=Scanner("vllm"),
     )
     monkeypatch.setattr(host_memory, "MEMINFO", meminfo)
     guard = host_memory.HostMemory(launch, lambda message: None)

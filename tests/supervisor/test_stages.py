@@ -12,7 +12,6 @@ import pytest
 import sim
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.options import Options
-from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.scanner import Scanner
 from autolaunch.discovery.workload import read_command
 from autolaunch.supervisor import compile_cache, timeline
@@ -22,7 +21,7 @@ from toy_engine import Toy
 
 def progress_of(lines, served=False):
     """Returns whether each line but the first has counted as progress."""
-    scanner, counted = Scanner(rules.index("vllm")), []
+    scanner, counted = Scanner("vllm"), []
     if served:
         scanner.serving()
     for line in lines:
@@ -155,7 +154,7 @@ serve()
 
 
 def test_logged_compile_time_is_taken_out_of_the_warm_up_and_hidden_phases_are_not_guessed():
-    line, scanner = timeline.Timeline(0), Scanner(rules.index("vllm"))
+    line, scanner = timeline.Timeline(0), Scanner("vllm")
     for now, stage in [(30, "weights"), (40, "warm_up"), (50, "compile"), (70, "probe")]:
         line.advance(now, stage)
     scanner.feed(1, b"INFO [monitor.py:53] torch.compile took 27.50 s in total\n")

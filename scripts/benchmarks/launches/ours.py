@@ -12,7 +12,6 @@ from unittest import mock
 import sim
 from autolaunch.core.hardware import Gpu
 from autolaunch.core.measurements import Measurements
-from autolaunch.diagnosis import rules
 from autolaunch.diagnosis.scanner import Scanner
 from autolaunch.host import gpus
 from autolaunch.planning.decision import Plan
@@ -71,7 +70,7 @@ def in_process(rollout, say=lambda line: None, **options):
 class _Launch:
     def __init__(self, known, plan, engine):
         self.known, self.plan, self.engine = known, plan, engine
-        self.scanner = Scanner(rules.index(known.workload.profile.name))
+        self.scanner = Scanner(known.workload.profile.name)
         self.attempt = Attempt(
             plan.changes, device=known.inputs.placement.device, repairs=plan.repairs
         )
