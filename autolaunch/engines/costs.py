@@ -30,9 +30,9 @@ class Constants:
     peer_share: float = 0.0013
     """Of the card, for each other rank: the buffers of NCCL and of the fused all-reduce."""
     graph_mib: float = 0.3
-    """Per layer and captured size."""
+    """What vLLM sets aside for CUDA graphs, per layer and captured size."""
     large_graph_mib: float = 0.67
-    """The same for vLLM on cards of 70 GiB and more, from Hopper on."""
+    """The same on cards of 70 GiB and more, from Hopper on."""
     latent_graph_factor: float = 2.4
     """vLLM reckons this many times as much for the graphs of dense MLA."""
     repacking_share: float = 0.0013
@@ -42,6 +42,7 @@ class Constants:
 
 
 FITTED = Constants()
+CAPTURED_GRAPH_MIB = 0.25  # per layer and captured size, in logs of vLLM 0.29 to 0.34
 # Of the card, above 0.1 GiB: the CUDA context grows with the number of SMs. Logs of an H100 show
 # 0.52 GiB in use before anything is loaded.
 _CONTEXT_SHARE = 0.0055

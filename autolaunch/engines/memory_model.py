@@ -127,7 +127,7 @@ class MemoryModel(abc.ABC):
     @property
     def graph_mib(self) -> float:
         """A CUDA graph takes this much for each layer."""
-        return costs.FITTED.graph_mib
+        return costs.CAPTURED_GRAPH_MIB
 
     @property
     def index_dtype(self) -> str | None:

@@ -55,6 +55,9 @@ class VllmMemory(MemoryModel):
 
     @property
     def graph_mib(self) -> float:
+        """What it sets aside is its own estimate, which is more than the graphs then take."""
+        if not self.workload.has("graphs_in_budget"):
+            return super().graph_mib
         device, model, fitted = self.device, self.workload.model.shape, costs.FITTED
         is_large = device and device.total_bytes >= _LARGE_CARD_BYTES
         is_large = is_large and device and (device.capability or _HOPPER) >= _HOPPER
