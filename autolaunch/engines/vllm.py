@@ -245,7 +245,7 @@ class VllmMemory(MemoryModel):
         No log shows that for a multimodal model, or for a table that ranks share.
         """
         is_compiled = not (settings.eager or self.workload.model.multimodal or self.tp > 1)
-        return costs.embedding_bytes(self) * is_compiled
+        return costs.embedding_bytes(self) * (is_compiled and self.workload.has("compile_peak"))
 
     def _logits(self, settings: Settings) -> int:
         model = self.workload.model.shape

@@ -146,6 +146,7 @@ features:
   sampler_without_sort: ">=0.17"
   auto_context: ">=0.20"  # accepted from 0.14, but /v1/models then reports the unreduced length
   graphs_in_budget: ">=0.20"
+  compile_peak: ">=0.20"  # no older log shows it
   checks_state_blocks: ">=0.20"
   tokens_follow_concurrency: ">=0.21"  # before, it logged the blocks of one group
   second_runner_for_dense: ">=0.25"
