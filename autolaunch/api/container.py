@@ -20,7 +20,6 @@ _USUAL_HF_HOME = "/root/.cache/huggingface"
 _RELEASE_TAG = re.compile(
     r"(?:vllm-openai[\w-]{0,20}|sglang|tensorrt-llm/release):v?(\d+\.\d+\.\d+)"
 )
-_END_OF_COMMAND = re.compile(r"""(?s)(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?!\d?>)[^;&|\n<'"\\])*""")
 
 Wrap = Callable[[recognise.Command], list[str]]
 
@@ -65,8 +64,7 @@ def _engine_command(
     for at, script in enumerate(whole):
         after_shell = any(PurePath(word).name in recognise.SHELLS for word in whole[:at])
         if after_shell and (start := recognise.offset_in(script)) is not None:
-            own = _END_OF_COMMAND.match(script, start)
-            end = start + len(own[0].rstrip()) if own else len(script)
+            end = start + len(shell_words.first_command(script[start:]))
             return shell_words.split(script[start:end]), _into_script(whole, at, start, end)
     if engine and whole and not whole[0].startswith("-"):
         return whole, list

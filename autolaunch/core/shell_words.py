@@ -3,6 +3,7 @@
 `shlex` keeps the line break after a backslash, and takes a `#` inside a word for a comment.
 """
 
+import itertools
 import re
 
 from autolaunch.core.failure import UsageError
@@ -11,6 +12,9 @@ _PIECE = re.compile(r"""(?as)'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)|([^\s'"\\]+)"""
 # Between words, blanks or a comment after a line's backslash do no harm, though a shell's would.
 _BETWEEN = re.compile(r"(?a)\s+|#[^\n]*|\\(?:[ \t]+#[^\n]*|[ \t]*)(?:\n|\Z)")
 _OPERATOR = re.compile(r"[|&;<]+|[\d&]?>.*")
+_QUOTED = r"""(?s)\\.|'[^']{0,65536}'|"(?:\\.|[^"\\]){0,65536}"|"""
+_SPACE = re.compile(_QUOTED + "( )")
+_END_OF_COMMAND = re.compile(_QUOTED + r"([;&|\n<]|\d?>)")
 
 
 def split(command: str) -> list[str]:
@@ -30,6 +34,17 @@ def split(command: str) -> list[str]:
         if _OPERATOR.fullmatch(command[start:at]):
             raise UsageError(f"the command is run without a shell, so it cannot use {words[-1]}")
     return ["env", *words] if words and re.match(r"[A-Za-z_]\w*=", words[0]) else words
+
+
+def as_written(command: str) -> list[str]:
+    """Returns the words with their quotes."""
+    spaces = [-1, *(found.start() for found in _SPACE.finditer(command) if found[1]), len(command)]
+    return [command[start + 1 : end] for start, end in itertools.pairwise(spaces)]
+
+
+def first_command(script: str) -> str:
+    ends = (found.start() for found in _END_OF_COMMAND.finditer(script) if found[1])
+    return script[: next(ends, None)].rstrip()
 
 
 def _unquoted(found: re.Match[str]) -> str:

@@ -86,7 +86,7 @@ def _divided(model: Model, shape: Shape, body: float) -> tuple[float, float, flo
     average = body / (counted.experts + counted.others + counted.predictor)
     is_four_bits = model.quantized and average < 1
     # ModelOpt leaves the predictor in 16 bits.
-    width = 2 if model.quantized and re.search("(?=.*modelopt).*fp4", model.format) else average
+    width = 2 if model.quantized and re.search("^(?=.*modelopt).*fp4", model.format) else average
     predictor = min(counted.predictor * width, _LARGEST_SIDE_SHARE * body)
     body -= predictor
     dense = body * (1 - shape.expert_share)

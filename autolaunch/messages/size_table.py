@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from autolaunch.core import shell_words
 from autolaunch.messages import words
 from autolaunch.messages.plan_table import WIDTH, section, wrapped
 
 Row = Mapping[str, Any]
 _HEADINGS = ("GPU", "count", "GiB", "split", "weights", "cache", "users", "tok/s", "command")
 _ALIGNED_RIGHT = ("count", "GiB", "users", "tok/s")
-_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _SPLITS = {
     "tp": "tp2 is tensor parallel over 2 GPUs",
     "pp": "pp2 divides the layers between 2 GPUs",
@@ -112,7 +112,7 @@ def _commands(commands: Sequence[str]) -> Iterator[str]:
     for number, command in enumerate(commands, 1):
         command, mark, comment = command.partition("  # ")
         pieces: list[str] = []
-        for word in _SHELL_WORD.findall(command):
+        for word in shell_words.as_written(command):
             is_value = pieces and re.fullmatch(r"-\S+", pieces[-1]) and not word.startswith("-")
             pieces.append(f"{pieces.pop()} {word}" if is_value and len(word) < 40 else word)
         line = f"  [{number}]".ljust(6) + f" {pieces[0]}"

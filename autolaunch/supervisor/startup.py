@@ -30,7 +30,7 @@ _TOO_SLOW = "Raise --start-timeout if the start needs longer, as it does to down
 _LOCKED = "End the process that holds the lock, or let its download finish, and start again."
 _BEFORE_WEIGHTS_ARE_LOADED = (None, "config", "init", "weights")
 # A rank that has loaded its weights waits in one of these phases for the slowest node.
-_WAITING_FOR_WEIGHTS = ("weights", "profile", "kv_alloc")
+_WAITING_FOR_WEIGHTS = ("weights", "compile", "profile", "kv_alloc")
 
 
 def watch(

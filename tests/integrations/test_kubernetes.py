@@ -69,7 +69,7 @@ def test_node_that_cannot_hold_the_context_never_joins(log, rig, once, tmp_path)
     run = once(machine, options=options_of("deployment.yaml", tmp_path / "state", free_port()))
     assert (run.code, run.events("ready")) == (78, [])
     assert log.read_text().startswith(f"autolaunch failed ({run.events('gave_up')[0]['cause']}): ")
-    assert "minimum of 16,384 tokens" in log.read_text() and "\nwhat to do: " in log.read_text()
+    assert "minimum context of 16,384" in log.read_text() and "\nwhat to do: " in log.read_text()
 
 
 @pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGKILL])

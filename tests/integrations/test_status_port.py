@@ -77,6 +77,7 @@ def test_metrics_tell_of_the_repair_and_of_a_restart(rig, start, port):
         "asked_context_tokens": 40960,
         "served_context_tokens": ready["context"],
         "pool_tokens": ready["pool_tokens"],
+        "reduced": 1,
     }
     machine.change(faults=[sim.hang("weights")])
     os.kill(machine.launches()[-1]["pids"]["core"], signal.SIGKILL)
