@@ -3,8 +3,8 @@
 import enum
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.units import GIB
@@ -60,8 +60,7 @@ def _fraction_after_oom(log: Measurements) -> Mapping[str, float]:
     return {"fraction": round_fraction_down(fraction)} if fraction > OOM_STEP else {}
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     summary: str
     family: str | None = None
     exit_code: Exit = Exit.CANNOT

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from autolaunch import profiles
 from autolaunch.core.causes import CAUSES
@@ -19,8 +20,7 @@ _TRACEBACK_BYTES = 32 << 10
 _MAX_QUOTES = 16
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """This is one failed attempt."""
 
     failure: Failure
@@ -31,8 +31,7 @@ class Found:
     """The log shows only an error line, with no sign that a process ended."""
 
 
-@dataclass(frozen=True)
-class _Sign:
+class _Sign(NamedTuple):
     text: str
     number: int
     cause: str = "unknown"

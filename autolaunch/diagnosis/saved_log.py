@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from autolaunch import profiles
 from autolaunch.core.failure import Failure, UsageError
@@ -27,8 +28,7 @@ class Listed:
     source: str | None
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     failure: Failure | None
     """This is the last failure after which no attempt of the same source came to serve."""
     engine: str | None

@@ -5,8 +5,9 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from autolaunch.core import blocking
 from autolaunch.core.units import size
@@ -24,8 +25,7 @@ _MAX_LISTED = 3
 _TIMEOUT_S = 20
 
 
-@dataclass(frozen=True)
-class _Location:
+class _Location(NamedTuple):
     source: Source
     path: Path | None
     local: bool

@@ -3,8 +3,8 @@
 import abc
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 from autolaunch.core import versions
 from autolaunch.core.edit import Edit
@@ -20,8 +20,7 @@ _PLAIN_LOADERS = (None, "auto", "hf", "safetensors", "pt", "fastsafetensors", "r
 _FOUR_BITS = re.compile(r"(?i)fp4|int4|w4|bits\W{1,4}4")
 
 
-@dataclass(frozen=True)
-class Ranks:
+class Ranks(NamedTuple):
     """Where the command asks its ranks to run."""
 
     gpus: int

@@ -1,14 +1,12 @@
 """The values of an engine's flags, under the keys that the profiles give them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from autolaunch.core.settings import SETTINGS
 
 
-@dataclass(frozen=True)
-class Flags:
+class Flags(NamedTuple):
     """A flag that the user has not set is None, unless every engine has the same default for it."""
 
     # The settings that the planner may change. `core.settings.Settings` describes them.
@@ -133,7 +131,7 @@ class Flags:
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Flags":
-        return cls(**{one.name: values[one.name] for one in fields(cls) if one.name in values})
+        return cls(**{name: values[name] for name in cls._fields if name in values})
 
     def settings(self) -> dict[str, Any]:
         """Returns those of the planner's settings that the user has set."""

@@ -4,8 +4,8 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from autolaunch.core import blocking
 from autolaunch.core.versions import PYTHON
@@ -41,8 +41,7 @@ _BACK_ENDS = {
 }
 
 
-@dataclass(frozen=True)
-class Installation:
+class Installation(NamedTuple):
     version: str | None = None
     cpu_build: bool = False
     python: str | None = None

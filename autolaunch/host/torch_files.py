@@ -1,8 +1,8 @@
 """Reads what an installed torch was built for from its files, without importing it."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 Pair = tuple[int, int]
 
@@ -10,8 +10,7 @@ Pair = tuple[int, int]
 _PACKAGE_FOLDERS = ("lib/python3*/site-packages", "local/lib/python3*/dist-packages")
 
 
-@dataclass(frozen=True)
-class Torch:
+class Torch(NamedTuple):
     version: str
     cuda: Pair | None
     hip: Pair | None

@@ -1,7 +1,7 @@
 """What a service manager has to know of a supervised engine: its addresses and its time-outs."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from autolaunch.core.failure import UsageError
 from autolaunch.core.options import Options
@@ -14,8 +14,7 @@ HOUSEKEEPING_S = 300.0
 _STOP_TIMEOUT_S = 30.0
 
 
-@dataclass(frozen=True)
-class Service:
+class Service(NamedTuple):
     """Our own time-outs have to act before those of the service manager."""
 
     workload: Workload

@@ -1,12 +1,10 @@
 """Puts edits, reductions and figures into words."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from autolaunch.core import events, text
-from autolaunch.core.causes import CONTEXT_STEP
+from autolaunch.core import text
 from autolaunch.core.edit import Edit
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.settings import AUTO, Changes
@@ -16,12 +14,10 @@ from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.engines.workload import Workload
 from autolaunch.messages import fixes
 from autolaunch.planning.decision import Plan
-from autolaunch.planning.evidence import Attempt
 from autolaunch.planning.inputs import Inputs
 from autolaunch.planning.problem import REMEDIES
 
 _MOST_CLAUSES = 20
-_UNPREEMPTED_SHARE, _LEAST_USEFUL_CONTEXT = 0.75, 2048
 _REDUCTIONS = {
     "batch_tokens": "prefill batch: {new:,} of {old:,} tokens",
     "seqs": "concurrent sequences: {new:,} of {old:,}",
@@ -108,35 +104,6 @@ def capacity(context: int | None, log: Measurements) -> str:
         held = f" ({requests:.2f} full-length requests)" if requests else ""
         parts.append(f"a KV cache of {tokens:,.0f} tokens{held}")
     return f", with {' and '.join(parts)}" if parts else ""
-
-
-def preemptions(memory: MemoryModel, served: Attempt, event: events.Preemptions) -> str:
-    workload, settings = memory.workload, memory.settings(served.changes)
-    tokens, running, cures = served.measured.pool_tokens, int(event.running or 0), []
-    if (fp8 := memory.remedy("fp8-kv")) and "kv_dtype" not in served.changes:
-        doubled = f" to about {2 * tokens:,.0f} tokens" if tokens else ""
-        flag = f"{workload.label('kv_dtype')} {fp8['kv_dtype']}"
-        cures.append(f"{flag}, which doubles the KV cache{doubled}")
-    # As many as run now are too many, since they go on growing. If the engine does not say how many
-    # run, the advice is the number of full-length requests that fit.
-    full_length = (tokens or 0) / (served.context or math.inf)
-    seqs = int(running * _UNPREEMPTED_SHARE or full_length)
-    if 0 < seqs < settings.seqs:
-        cures.append(f"{workload.label('seqs')} {seqs}, so that the other requests wait their turn")
-    context = int((tokens or 0) / max(running, 1)) // CONTEXT_STEP * CONTEXT_STEP
-    if running and _LEAST_USEFUL_CONTEXT <= context < (served.context or 0):
-        cures.append(
-            f"{workload.label('context')} {context}, which always fits {count(running, 'request')} "
-            "but rejects longer ones"
-        )
-    can_split = "tp" in workload.profile.flags and not workload.on_cpu
-    doubled = f", with {workload.label('tp')} {2 * workload.flags.tp}" if can_split else ""
-    cures.append("more memory" if workload.on_cpu else f"twice the GPUs{doubled}")
-    beside = f", with {running} running" if running else ""
-    return (
-        f"the KV cache is full, which lowers throughput: {event.preempted:,} requests were "
-        f"preempted in {event.seconds} s{beside}. Try, in this order: {listed(cures)}"
-    )
 
 
 def start_time(stages_s: Mapping[str, float], read_ahead_bytes: int) -> str:

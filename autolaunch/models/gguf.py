@@ -6,7 +6,6 @@ The gguf package builds a numpy view of every token, which takes 5 s and 230 MiB
 import math
 import os
 import struct
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -23,8 +22,7 @@ class BadHeader(ValueError):
     pass
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     metadata: dict[str, Any]
     """An array of strings, or of over 4,096 numbers, is replaced by its length."""
     tensor_bytes: dict[str, int]

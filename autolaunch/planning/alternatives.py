@@ -1,7 +1,8 @@
 """What would help when the context is reduced or nothing fits, each with its figure."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from autolaunch.engines.memory_model import MemoryModel
 from autolaunch.planning import concurrency, context_solver, parallel_sizes
@@ -20,8 +21,7 @@ _MOST_GPUS = 16
 _NOTICEABLE = 1.05
 
 
-@dataclass(frozen=True)
-class _WhatIf:
+class _WhatIf(NamedTuple):
     option: str
     meaning: str
     problem: Problem

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from autolaunch.core.causes import CAUSES, OOM_STEP, Cause, bytes_to_free
 from autolaunch.core.failure import Failure
@@ -23,8 +23,7 @@ _BEFORE_THE_CACHE = ("profile", "compile", "graph_trial", "weights")
 _LEAST_STEP = 0.01
 
 
-@dataclass(frozen=True)
-class _Overrun:
+class _Overrun(NamedTuple):
     """An attempt whose KV cache left too little memory beside it. All three are fractions."""
 
     tried: Tried

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from autolaunch.core.causes import LEAST_HEADROOM_BYTES
 from autolaunch.core.settings import Settings
@@ -20,16 +20,14 @@ _ROUNDING_BYTES = 16 * MIB  # logs give GiB to two places
 _CPU_RUNTIME_BYTES = 4 * GIB
 
 
-@dataclass(frozen=True)
-class _LoggedCache:
+class _LoggedCache(NamedTuple):
     tried: Tried
     size_bytes: float
     is_exact: bool
     """If it is not exact, all that is known is that nothing was left for the KV cache."""
 
 
-@dataclass(frozen=True)
-class _LoggedRequest:
+class _LoggedRequest(NamedTuple):
     settings: Settings
     tokens: int
     size_bytes: float

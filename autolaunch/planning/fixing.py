@@ -6,7 +6,8 @@ for the next failure are tried on top of it.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from autolaunch.core.edit import Cost
 from autolaunch.core.failure import PHASES, Failure
@@ -20,8 +21,7 @@ MOST_ATTEMPTS_PER_FAILURE = 4
 _MAY_COME_FROM_A_FIX = ("bad_arguments", "unsupported", "toolchain", "nccl", "hang", "unknown")
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     repairs: Repairs
     is_new: bool
     """These repairs have not been tried. If they have, nothing is left to try for the failure."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.settings import AUTO
@@ -40,8 +41,7 @@ class Forecast:
     """A hybrid model has recurrent state for this many sequences."""
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     plan: Plan
     """The settings that are expected to serve, or else those of the first attempt."""
     forecast: Forecast | None

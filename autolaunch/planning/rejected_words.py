@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from autolaunch import profiles
 
@@ -11,8 +11,7 @@ _BEFORE_A_FLAG = re.compile(r" (?=--?[A-Za-z])")
 _NAME_AND_VALUE = re.compile(r"([\w-]+)(?:[= ](.*))?")
 
 
-@dataclass(frozen=True)
-class Rejected:
+class Rejected(NamedTuple):
     name: str
     value: str | None
     """None if the error does not quote it."""

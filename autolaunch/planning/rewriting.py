@@ -53,8 +53,7 @@ class Repairs:
     choice: Choice | None = None
 
 
-@dataclass(frozen=True)
-class Rewritten:
+class Rewritten(NamedTuple):
     workload: Workload
     edits: tuple[Edit, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -6,13 +6,12 @@
 import itertools
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from autolaunch.engines.workload import Workload
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     words: tuple[str, ...]
     """All that follow, up to the next flag. The last may be the model."""
     is_inline: bool = False

@@ -6,8 +6,7 @@ import json
 import socket
 import ssl
 import struct
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from autolaunch.core.settings import Endpoint
 from autolaunch.core.units import MIB
@@ -16,8 +15,7 @@ _MAX_WAIT_S = 7 * 86400  # a huge --stall-timeout would overflow a socket's time
 _MAX_ANSWER_BYTES = 16 * MIB
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     status: int | None
     """The status is None if there was no HTTP response. `text` then names the error."""
     text: str = ""

@@ -4,9 +4,8 @@ import functools
 import glob
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -18,8 +17,7 @@ from autolaunch.core.yaml_file import Loader
 _selected_paths: list[str] = []
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(NamedTuple):
     key: str
     names: Sequence[str] = ()
     """Each entry is a spelling, followed by the versions that have it: `--old-name <0.5.14`."""

@@ -5,8 +5,8 @@ import fcntl
 import glob
 import os
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -17,8 +17,7 @@ from autolaunch.models import caches
 _PARTIAL = (".incomplete", ".downloadInProgress")
 
 
-@dataclass(frozen=True)
-class HeldLock:
+class HeldLock(NamedTuple):
     path: Path
     holder: str
     downloaded_bytes: int

@@ -7,8 +7,8 @@ blame: the shortage must last, and its processes must account for most of the me
 import collections
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -26,8 +26,7 @@ _OUR_SHARE_OF_LOSS = 0.5
 _MIN_GROWTH_BYTES = 16 * MIB
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(NamedTuple):
     time_s: float
     available_bytes: int
     our_bytes: int

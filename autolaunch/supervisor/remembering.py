@@ -4,9 +4,9 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from autolaunch import profiles, state
 from autolaunch.core import blocking, text, versions
@@ -22,8 +22,7 @@ from autolaunch.state.schema import Record
 from autolaunch.supervisor.knowledge import Knowledge
 
 
-@dataclass(frozen=True)
-class _Setup:
+class _Setup(NamedTuple):
     facts: dict[str, Any]
     holds_secret: bool
     """Whether the text behind the digest of the configuration has a secret in it."""

@@ -13,7 +13,7 @@ from autolaunch.core.settings import Changes
 from autolaunch.diagnosis import advice
 from autolaunch.discovery import machine
 from autolaunch.engines import command_text
-from autolaunch.messages import fixes, words
+from autolaunch.messages import fixes, preemptions, words
 from autolaunch.messages.reduced import reduced
 from autolaunch.planning.alternatives import alternatives
 from autolaunch.planning.decision import Plan, Refusal
@@ -187,7 +187,7 @@ class Report:
             case events.Recovered():
                 self.say("the server answers again")
             case events.Preemptions() if self._served:
-                self.say(words.preemptions(self._known.inputs.memory, self._served, event))
+                self.say(preemptions.advice(self._known.inputs.memory, self._served, event))
             case events.Paused() | events.Resumed() | events.Warned():
                 self.say(event.message)
         self.tell(event)

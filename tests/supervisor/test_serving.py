@@ -14,7 +14,7 @@ from autolaunch.core.events import Preemptions
 from autolaunch.core.measurements import Measurements
 from autolaunch.core.options import Options
 from autolaunch.discovery.workload import read_inputs
-from autolaunch.messages import words
+from autolaunch.messages import preemptions
 from autolaunch.planning.decision import Plan
 from autolaunch.planning.evidence import Attempt
 from autolaunch.supervisor.cautions import cautions
@@ -148,10 +148,10 @@ def test_sustained_preemption_gives_advice_once_and_no_restart(rig, start):
 def test_advice_on_preemption_gives_values_from_the_load():
     memory = read_inputs(["vllm", "serve", "m", "-tp", "2"], {}, Options()).memory
     served = Attempt({}, measured=Measurements(pool_tokens=200_000), context=32_768)
-    said = words.preemptions(memory, served, Preemptions(90, 60, running=40))
+    said = preemptions.advice(memory, served, Preemptions(90, 60, running=40))
     for cure in ("--max-num-seqs 30,", "--max-model-len 4992,", "--tensor-parallel-size 4"):
         assert cure in said
-    assert "--max-num-seqs 6," in words.preemptions(memory, served, Preemptions(90, 60, None))
+    assert "--max-num-seqs 6," in preemptions.advice(memory, served, Preemptions(90, 60, None))
 
 
 def test_xid_79_ends_with_74_and_no_relaunch(rig, start):
