@@ -42,8 +42,22 @@ class ReadAhead:
         if (most_bytes := room_bytes(self._inputs)) <= 0:
             return
         paths = weights_in_order(self._inputs.workload)
-        if not paths or self._stopped:
-            return
+        with self._lock:
+            if paths and not self._stopped:
+                self._spawn(paths, most_bytes)
+
+    def stop(self) -> None:
+        """Does not wait for the reader's end, because on a dead mount it may not be able to die."""
+        with self._lock, contextlib.suppress(psutil.Error):
+            was_stopped, self._stopped = self._stopped, True
+            if self._reader and not was_stopped:
+                self._reader.kill()
+
+    def has_ended(self) -> bool:
+        """At its low priority, a killed reader can take a while to end on a busy host."""
+        return self._reader is None or not self._reader.is_running()
+
+    def _spawn(self, paths: list[Path], most_bytes: int) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # fork() with threads; exec follows
             spawned = sh.Command(sys.executable)(
@@ -56,18 +70,9 @@ class ReadAhead:
                 _no_out=True,
                 _no_pipe=True,
             )
-        with self._lock, contextlib.suppress(psutil.Error, OSError):
+        with contextlib.suppress(psutil.Error, OSError):
             self._reader = psutil.Process(spawned.pid)
-            if self._stopped:
-                self._reader.kill()
             self._reader.ionice(psutil.IOPRIO_CLASS_IDLE)
-
-    def stop(self) -> None:
-        """Never waits, because a reader on a dead mount may not be able to die."""
-        with self._lock, contextlib.suppress(psutil.Error):
-            self._stopped, reader, self._reader = True, self._reader, None
-            if reader:
-                reader.kill()
 
     def _note_progress(self, line: str) -> None:
         self.read_bytes = int(line)

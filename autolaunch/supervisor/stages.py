@@ -18,6 +18,7 @@ from autolaunch.supervisor.read_ahead import ReadAhead
 from autolaunch.supervisor.step import Step
 
 _QUIET_S = 5
+_READER_ENDS_WITHIN_S = 2
 _LOOK_EVERY_S = _LONGEST_LOOK_S = 0.5
 
 
@@ -66,6 +67,7 @@ class Stages:
     def close(self) -> None:
         self._read_ahead.stop()
         self._launch.console.show("")
+        self._launch.control.wait_until(self._read_ahead.has_ended, _READER_ENDS_WITHIN_S)
 
     def _show(self) -> None:
         launch = self._launch

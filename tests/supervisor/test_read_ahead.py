@@ -140,8 +140,19 @@ def test_reader_that_is_stuck_has_low_priority_and_is_ended(tmp_path, host, monk
     (reader,) = set(before.children()) - others
     eventually(lambda: reader.nice() == 19)
     assert reader.ionice().ioclass == psutil.IOPRIO_CLASS_IDLE
+    assert not reading.has_ended()
     reading.stop()
-    eventually(lambda: not alive(reader))
+    eventually(reading.has_ended)
+    assert not alive(reader)
+
+
+def test_no_reader_starts_after_a_stop_during_the_search_for_files(tmp_path, host, monkeypatch):
+    os.mkfifo(stuck := tmp_path / "a.safetensors")
+    reading, before = read_ahead.ReadAhead(inputs_of("vllm", "serve", "m")), psutil.Process()
+    monkeypatch.setattr(read_ahead, "weights_in_order", lambda _: reading.stop() or [stuck])
+    others = set(before.children())
+    reading.start()
+    assert set(before.children()) <= others
 
 
 def test_reader_is_ended_when_the_engine_begins_to_load(tmp_path, start):
