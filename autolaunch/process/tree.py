@@ -23,6 +23,7 @@ _START_KEEPER = (
 )
 # Tearing down a process that maps hundreds of GB takes the kernel a while.
 _KILL_WAIT_S = 60.0
+_START_WAIT_S = 5.0
 
 
 class Tree:
@@ -81,6 +82,9 @@ class Tree:
     def ended(self) -> bool:
         return self.exit_status is not None or self._keeper_gone
 
+    def wait_until_started(self) -> None:
+        self._control.wait_until(lambda: self.pid is not None or self.ended, _START_WAIT_S)
+
     def processes(self) -> list[psutil.Process]:
         """Returns the running processes of the tree, without the keeper."""
         return self._remember(_descendants([self._keeper]))
@@ -103,7 +107,7 @@ class Tree:
     def stop(self, engine: Sequence[psutil.Process], grace_s: float) -> list[int]:
         """Sends SIGTERM to the engine, then SIGKILL to all. Returns the pids that survived."""
         control = self._control
-        control.wait_until(lambda: self.pid is not None or self.ended, 5)
+        self.wait_until_started()
         self._send(b"\n")
         members = self.processes()
         targets = list(filter(_alive, engine)) or [p for p in members if p.pid == self.pid]

@@ -66,7 +66,8 @@ class Supervisor:
         decider.add(ended)
 
     def _serve(self, launch: Launch) -> Failure | None:
-        # These are imported late, so that the engine starts first.
+        # These are imported late, so that the engine starts first even where cores are scarce.
+        launch.tree.wait_until_started()
         from autolaunch.supervisor import serving, startup, verify
 
         ready = startup.watch(launch, self._guards, self._report.progress)
