@@ -83,7 +83,7 @@ def _with_command(
         known.inspect()
         known.learn(version, failure.numbers)
         # The log is that of the command as it was given.
-        known.take_repairs(replace(known.inputs.repairs, migrates=False))
+        known.take_repairs(known.inputs.repairs._replace(migrates=False))
         failure = fix_values.filled(replace(failure, transient=False), known.workload, known.caches)
         inputs = known.inputs
         attempt = Attempt(

@@ -146,7 +146,7 @@ def _why_it_fails(inputs: Inputs, share: Share, others_steps: int) -> str | None
         replace(card, free_bytes=max(0, card.free_bytes - int(others_steps * STEP_BYTES)))
         for card in inputs.machine.cards or ()
     )
-    limits = replace(inputs.limits, memory_bytes=int(share.steps * STEP_BYTES))
+    limits = inputs.limits._replace(memory_bytes=int(share.steps * STEP_BYTES))
     inputs = replace(inputs, machine=replace(inputs.machine, cards=fuller), limits=limits)
     decision = planner.plan(inputs, ())
     if isinstance(decision, Refusal):

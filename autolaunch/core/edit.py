@@ -1,8 +1,7 @@
 """One change to an engine's command, with its reason and its cost."""
 
 import enum
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 
 class Cost(str, enum.Enum):
@@ -15,8 +14,7 @@ class Cost(str, enum.Enum):
     SECURITY = "security"
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     action: Literal["set", "remove", "rename"]
     target: str
     """A flag (`--dtype`), a variable (`MAX_JOBS`), or the key of a profile's flag (`fraction`)."""

@@ -1,6 +1,7 @@
 """The machine as it was read, and the part of it that one engine will use."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,7 @@ class Machine:
         return replace(self, cards=cards)
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     cards: tuple[Gpu, ...] = ()
     """The GPUs of this machine that the engine will use."""
     device: Device | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 AUTO = -1
 """With this as its context, the engine fits the length to its KV cache."""
@@ -52,8 +52,7 @@ Interface = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     host: str
     port: int
     socket_path: str | None = None

@@ -20,7 +20,7 @@ def apply(workload: "Workload", edits: Sequence[Edit]) -> "Workload":
     for edit in workload.adapter.command_edits(workload, edits):
         flag = workload.profile.flags.get(edit.target)
         if flag and flag.variable and not flag.names:
-            edit = replace(edit, target=flag.variable)
+            edit = edit._replace(target=flag.variable)
         if edit.target.startswith("-") or edit.target in workload.profile.flags:
             command = _edit_flag(workload, edit)
             workload = replace(_edit_flag_in_config(workload, edit), command=command)

@@ -205,21 +205,20 @@ class LlamacppAdapter(Adapter):
 
     def endpoint(self, workload: Workload) -> Endpoint:
         flags, command, endpoint = workload.flags, workload.command, super().endpoint(workload)
-        endpoint = replace(
-            endpoint,
+        endpoint = endpoint._replace(
             host=endpoint.host.partition(",")[0].strip("[] "),
             prefix=flags.prefix,
             shares_port=workload.given("--reuse-port") is not None
             or command.env.get("LLAMA_ARG_REUSE_PORT", "0").lower() not in _OFF,
         )
         if endpoint.host.endswith(".sock"):
-            endpoint = replace(endpoint, socket_path=str(Path(command.cwd, endpoint.host)))
+            endpoint = endpoint._replace(socket_path=str(Path(command.cwd, endpoint.host)))
         loads_a_model = flags.model or flags.model_url or flags.docker_model
         if not loads_a_model or flags.sleeps_after_s > 0:
-            return replace(endpoint, interface="health")
+            return endpoint._replace(interface="health")
         if flags.rerank:
-            return replace(endpoint, interface="rerank")
-        return replace(endpoint, interface="embeddings") if flags.embedding else endpoint
+            return endpoint._replace(interface="rerank")
+        return endpoint._replace(interface="embeddings") if flags.embedding else endpoint
 
     def model_source(self, workload: Workload) -> Source | None:
         flags, cwd, env = workload.flags, workload.command.cwd, workload.command.env

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from autolaunch.core import versions
 from autolaunch.core.hardware import Device, Placement
@@ -22,8 +22,7 @@ _AMD = re.compile(r"AMD|Radeon|\bMI\d")
 _WITHOUT_A_DRAFT = re.compile(r"(?i)ngram|suffix")
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """One device's memory. The engine's budget is `fixed_bytes + fraction * base_bytes`."""
 
     base_bytes: float
@@ -185,7 +184,7 @@ class MemoryModel(abc.ABC):
         return self.guessing or not self.not_understood
 
     def on(self, device: Device | None) -> "MemoryModel":
-        return replace(self, placement=replace(self.placement, device=device))
+        return replace(self, placement=self.placement._replace(device=device))
 
     def default(self, key: str) -> Any:
         profile, device = self.workload.profile, self.device

@@ -295,8 +295,8 @@ class SglangAdapter(Adapter):
         if endpoint.interface != "completions":
             return endpoint
         if flags.node_rank or flags.role not in (None, "null"):
-            return replace(endpoint, interface="health")
-        return replace(endpoint, interface="embeddings") if flags.embedding else endpoint
+            return endpoint._replace(interface="health")
+        return endpoint._replace(interface="embeddings") if flags.embedding else endpoint
 
     def opaque(self, workload: Workload) -> str | None:
         if self.runs_a_recipe(workload):

@@ -140,9 +140,9 @@ class TrtllmAdapter(Adapter):
         endpoint, env, flags = super().endpoint(workload), workload.command.env, workload.flags
         rank = next((env[name] for name in _RANK_VARIABLES if env.get(name)), "0")
         if _is_behind_launcher(workload) and rank != "0":  # a worker ignores the command
-            return replace(endpoint, interface="nothing")
+            return endpoint._replace(interface="nothing")
         has_role = (flags.role or flags.transfer) and endpoint.interface == "completions"
-        return replace(endpoint, interface="health") if has_role else endpoint
+        return endpoint._replace(interface="health") if has_role else endpoint
 
     def can_write(self, workload: Workload, key: str) -> bool:
         if key in _ONLY_IN_THE_FILE:

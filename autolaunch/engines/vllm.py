@@ -345,12 +345,12 @@ class VllmAdapter(Adapter):
         endpoint = super().endpoint(workload)
         role = arguments.as_object(workload.flags.transfer).get("kv_role")
         if _is_headless(workload):
-            return replace(endpoint, interface="nothing")
+            return endpoint._replace(interface="nothing")
         if endpoint.interface != "completions":
             return endpoint
         if role in ("kv_producer", "kv_consumer"):
-            return replace(endpoint, interface="health")
-        return replace(endpoint, interface="embeddings") if _is_pooling(workload) else endpoint
+            return endpoint._replace(interface="health")
+        return endpoint._replace(interface="embeddings") if _is_pooling(workload) else endpoint
 
     def draft_source(self, workload: Workload) -> Source | None:
         draft = arguments.as_object(workload.flags.speculative).get("model")
@@ -368,7 +368,7 @@ class VllmAdapter(Adapter):
 
     def command_edits(self, workload: Workload, edits: Sequence[Edit]) -> Sequence[Edit]:
         return [
-            replace(edit, target=_CPU_CACHE, new=max(1, edit.new // GIB))
+            edit._replace(target=_CPU_CACHE, new=max(1, edit.new // GIB))
             if (edit.action, edit.target) == ("set", "pool_bytes")
             and _cpu_cache_bytes(workload) is not None
             else edit

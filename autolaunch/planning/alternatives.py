@@ -81,11 +81,11 @@ def _other_options(
             name == "more-memory" and (flags.fraction or flags.pool_bytes)
         )
         if applies and name not in limits.allowed:
-            problem = Problem.of(replace(more, allowed=limits.allowed | {name}), memory, evidence)
+            problem = Problem.of(more._replace(allowed=limits.allowed | {name}), memory, evidence)
             yield _WhatIf(f"--allow {name}", meaning, problem, frozenset(memory.remedy(name)))
     if served and not memory.refuses_long_context and not flags.fraction:
         # A working command is left alone, though its default fraction may waste much of the GPU.
-        problem = Problem.of(replace(more, pinned=limits.pinned | {"seqs"}), memory, evidence)
+        problem = Problem.of(more._replace(pinned=limits.pinned | {"seqs"}), memory, evidence)
         if (plan := solve(problem)) and plan.changes.keys() == {"fraction"}:
             option = f"{memory.workload.label('fraction')} {plan.settings.fraction}"
             yield _WhatIf(option, "more of the GPU", problem)
@@ -96,8 +96,8 @@ def _both_in_fp8(
 ) -> Iterator[_WhatIf]:
     names = ("fp8-kv", "fp8-weights")
     if all(map(memory.remedy, names)) and limits.allowed.isdisjoint(names):
-        both = replace(
-            _asking_for_more(limits, memory, served), allowed=limits.allowed.union(names)
+        both = _asking_for_more(limits, memory, served)._replace(
+            allowed=limits.allowed.union(names)
         )
         needs = frozenset(key for name in names for key in memory.remedy(name))
         option, meaning = f"--allow {','.join(names)}", "FP8 weights and KV cache"
@@ -109,7 +109,7 @@ def _asking_for_more(limits: Limits, memory: MemoryModel, served: int | None) ->
     if not served:
         return limits
     more = int(_NOTICEABLE * served)
-    return replace(limits, min_context=min(more, Problem.of(limits, memory).wanted_context or more))
+    return limits._replace(min_context=min(more, Problem.of(limits, memory).wanted_context or more))
 
 
 def _more_gpus(limits: Limits, memory: MemoryModel) -> Iterator[_WhatIf]:
@@ -119,7 +119,7 @@ def _more_gpus(limits: Limits, memory: MemoryModel) -> Iterator[_WhatIf]:
         memory = memory.on(replace(device, free_bytes=device.total_bytes))
     while shape and "tp" in workload.profile.flags and not workload.on_cpu and tp <= _MOST_GPUS:
         if parallel_sizes.divides(workload, tp):
-            wider = replace(memory, placement=replace(memory.placement, tensor_parallel=tp))
+            wider = replace(memory, placement=memory.placement._replace(tensor_parallel=tp))
             option, meaning = f"{workload.label('tp')} {tp}", f"{tp * gpus_per_rank} such GPUs"
             yield _WhatIf(option, meaning, Problem.of(limits, wider))
         tp *= 2

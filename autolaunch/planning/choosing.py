@@ -114,7 +114,7 @@ def describe(cards: Sequence[Gpu], sizes: Mapping[str, int]) -> Choice:
 
 
 def _placed(inputs: Inputs, cards: Sequence[Gpu], choice: Choice) -> Inputs:
-    repairs = replace(inputs.repairs, choice=choice)
+    repairs = inputs.repairs._replace(choice=choice)
     return replace(inputs, machine=Machine(tuple(cards)), repairs=repairs)
 
 

@@ -1,7 +1,7 @@
 """What the planner decides: a plan for the next attempt, or a refusal to make one."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from autolaunch.core.causes import Exit
 from autolaunch.core.edit import Edit
@@ -31,8 +31,7 @@ class Plan:
         return {edit.target: edit.new for edit in self.edits}
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(NamedTuple):
     failure: Failure
     exit_code: Exit
     reason: str | None = None

@@ -104,7 +104,7 @@ def on_placement(
         if not (then and choice.is_like(then)) or (is_faulty and not one.verified):
             continue
         if choice.is_same(then) or same_free_memory(one.device, device):
-            repairs = replace(one.repairs, choice=choice)
+            repairs = one.repairs._replace(choice=choice)
             found.append(replace(one, repairs=repairs, failure=None if is_faulty else one.failure))
     return found
 

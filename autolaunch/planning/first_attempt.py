@@ -31,14 +31,14 @@ def decide(problem: Problem) -> Plan | Refusal:
         kept |= set(SETTINGS) - _harmless_additions(problem)
     if _has_too_many_seqs(problem):
         kept.discard("seqs")
-    return solve(replace(problem, fixed=problem.fixed | kept)) or problem.as_given()
+    return solve(problem._replace(fixed=problem.fixed | kept)) or problem.as_given()
 
 
 def _exceeds_the_users_limits(problem: Problem) -> bool:
     """The user who gives --memory, --reserve or --min-concurrency has asked for the change."""
     limits, memory, given = problem.limits, problem.memory, problem.given
     if memory.cache_follows_context:
-        unlimited = Problem.of(replace(limits, memory_bytes=None, reserve_bytes=None), memory)
+        unlimited = Problem.of(limits._replace(memory_bytes=None, reserve_bytes=None), memory)
         return limits.min_concurrency > given.streams or solve(problem) != solve(unlimited)
     granted, estimate = granted_fraction(problem, given), memory.estimate(given)
     if given.pool_bytes is None or estimate is None:

@@ -37,7 +37,7 @@ def next_step(inputs: Inputs, evidence: Sequence[Attempt], failure: Failure) -> 
     fixes = last.repairs.fixes
     if uncured := _failure_that_the_last_fix_left(evidence):
         fixes, failure = fixes[:-1], uncured
-    inputs = replace(inputs, repairs=replace(last.repairs, fixes=fixes))
+    inputs = replace(inputs, repairs=last.repairs._replace(fixes=fixes))
     first = next(at for at, one in enumerate(evidence) if _is_same(one.failure, failure))
     since = evidence[first:]
     tried = [_name(fix) for one in since for fix in one.repairs.fixes[len(fixes) :]]
@@ -47,7 +47,7 @@ def next_step(inputs: Inputs, evidence: Sequence[Attempt], failure: Failure) -> 
         untried = [fix for fix in untried if fix.cost == Cost.NONE and not last.verified]
     fix = next((fix for fix in untried if is_permitted(inputs, fix)), None)
     if fix and may_change and len(since) < MOST_ATTEMPTS_PER_FAILURE:
-        return Step(replace(inputs.repairs, fixes=(*fixes, fix)), True, failure)
+        return Step(inputs.repairs._replace(fixes=(*fixes, fix)), True, failure)
     return Step(inputs.repairs, False, failure)
 
 
@@ -79,7 +79,7 @@ def _migration_step(
     if failure.cause not in ("bad_arguments", "unknown"):
         return None
     repairs = inputs.repairs
-    options = [replace(repairs, rejections=(*repairs.rejections, failure.lines))]
+    options = [repairs._replace(rejections=(*repairs.rejections, failure.lines))]
     rejected = {one.name for one in rejected_words.find(inputs.given.profile.name, failure.lines)}
     written = {
         edit.new if edit.action == "rename" else edit.target
@@ -87,7 +87,7 @@ def _migration_step(
         if edit.action != "remove"
     }
     if rejected & written:  # the engine is not the version that we took it for
-        options.insert(0, replace(repairs, migrates=False))
+        options.insert(0, repairs._replace(migrates=False))
     tried = [replace(inputs, repairs=one.repairs).edits for one in evidence]
     return next((one for one in options if replace(inputs, repairs=one).edits not in tried), None)
 

@@ -4,6 +4,7 @@ import functools
 import math
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from autolaunch import profiles
 from autolaunch.core.edit import Edit
@@ -22,8 +23,7 @@ START_TO_START_SHARE = 0.05
 """Two starts of one command have differed by this much of the KV cache."""
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     min_context: int | None = None
     min_concurrency: int = 1
     """The requests that each replica must run at once."""

@@ -4,7 +4,8 @@ import fnmatch
 import functools
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from autolaunch import profiles
 from autolaunch.core import versions
@@ -21,8 +22,7 @@ _NEEDS_CONSENT = (Cost.ANSWERS, Cost.SECURITY)
 _PRE_RELEASE = re.compile(r"v?[\d.]+[-.]?(?:a|b|rc|dev)")
 
 
-@dataclass(frozen=True)
-class Migration:
+class Migration(NamedTuple):
     edits: tuple[Edit, ...] = ()
     """These are automatic, and are to be made in order."""
     blocked: tuple[Edit, ...] = ()
@@ -56,7 +56,7 @@ def before_launch(workload: Workload, installed: Collection[str] | None = None) 
     ]
     if is_standard:
         warnings += misspellings.warnings(workload, table, installed)
-    return replace(migration, warnings=(*migration.warnings, *warnings))
+    return migration._replace(warnings=(*migration.warnings, *warnings))
 
 
 def after_error(workload: Workload, failure: Failure) -> Migration:
@@ -79,7 +79,7 @@ def after_error(workload: Workload, failure: Failure) -> Migration:
     typos = misspellings.corrections(
         workload.profile, table, [n for n in unexplained if n in given]
     )
-    return replace(migration, warnings=(*migration.warnings, *typos))
+    return migration._replace(warnings=(*migration.warnings, *typos))
 
 
 def for_log(engine: str, lines: Sequence[str], version: versions.Version | None) -> Migration:
@@ -95,7 +95,7 @@ def for_log(engine: str, lines: Sequence[str], version: versions.Version | None)
         for entry in entries if one.is_value and one.value is None else entries[:1]:
             found = translation.translate_quoted(entry, one.value, profile.title)
             migration = _extended(migration, entry, found, profile.title)
-    return replace(migration, warnings=tuple(misspellings.corrections(profile, table, unexplained)))
+    return migration._replace(warnings=tuple(misspellings.corrections(profile, table, unexplained)))
 
 
 def _rewrite(
@@ -116,7 +116,7 @@ def _rewrite(
             left = [one for one in left if one.old != entry.old]
         if not found.edits:
             warning = f"{migration.advice[-1]} Change it yourself: {found.obstacle}."
-            migration = replace(migration, warnings=(*migration.warnings, warning))
+            migration = migration._replace(warnings=(*migration.warnings, warning))
     return migration
 
 
@@ -125,8 +125,8 @@ def _extended(
 ) -> Migration:
     advice = (*migration.advice, translation.describe(entry, title, found.settings))
     if entry.cost in _NEEDS_CONSENT:
-        return replace(migration, advice=advice, blocked=migration.blocked + found.edits)
-    return replace(migration, advice=advice, edits=migration.edits + found.edits)
+        return migration._replace(advice=advice, blocked=migration.blocked + found.edits)
+    return migration._replace(advice=advice, edits=migration.edits + found.edits)
 
 
 @functools.cache

@@ -41,7 +41,7 @@ class Outlook(NamedTuple):
 
 
 def outlook(inputs: Inputs, evidence: Sequence[Attempt]) -> Outlook:
-    inputs = replace(inputs, limits=replace(inputs.limits, preflight=True))
+    inputs = replace(inputs, limits=inputs.limits._replace(preflight=True))
     evidence = [
         one for one in evidence if one.verified or not one.failure or one.failure.family == "memory"
     ]

@@ -11,7 +11,7 @@ def place(workload: Workload, machine: Machine) -> Placement:
     ranks, visible, flags = workload.ranks, machine.cards, workload.flags
     placement = Placement((), machine.logged, flags.tp, flags.pp, ranks.remote, machine.uncertain)
     if machine.host and workload.on_cpu:
-        return replace(placement, device=machine.host, uncertain=None)
+        return placement._replace(device=machine.host, uncertain=None)
     if visible is None:
         return placement
     if ranks.positions:
@@ -20,14 +20,14 @@ def place(workload: Workload, machine: Machine) -> Placement:
         cards = visible if ranks.spreads else visible[: ranks.gpus]
     is_short = len(cards) < ranks.gpus
     is_elsewhere = ranks.remote or (is_short and bool(cards))
-    placement = replace(placement, cards=cards, has_ranks_elsewhere=is_elsewhere)
+    placement = placement._replace(cards=cards, has_ranks_elsewhere=is_elsewhere)
     # Where ranks may land on other machines, our cards say nothing about theirs.
     if cards and not is_elsewhere and all(card.total_bytes for card in cards):
-        placement = replace(placement, device=_added_up(cards) if ranks.spreads else _least(cards))
+        placement = placement._replace(device=_added_up(cards) if ranks.spreads else _least(cards))
     finds_more = not (ranks.spreads or workload.adapter.needs_local_gpus(workload, len(cards)))
     if ranks.remote or (is_short and finds_more):
         uncertain = "the GPUs (its ranks may run on GPUs that cannot be read from here)"
-        return replace(placement, uncertain=uncertain)
+        return placement._replace(uncertain=uncertain)
     return placement
 
 

@@ -45,7 +45,7 @@ def _first(inputs: Inputs) -> Plan | Refusal:
     if isinstance(decision, Refusal) and not inputs.workload.ranks.several_nodes:
         for fix in fixing.candidates(inputs, decision.failure):
             if fixing.is_permitted(inputs, fix):
-                repairs = replace(inputs.repairs, fixes=(*inputs.repairs.fixes, fix))
+                repairs = inputs.repairs._replace(fixes=(*inputs.repairs.fixes, fix))
                 return _first(replace(inputs, repairs=repairs))
     return _with_repairs(inputs, decision)
 
@@ -150,7 +150,7 @@ def resume(
     """Plans the first attempt of a command that has run before, on the evidence that holds."""
     repairs = remembered[-1].repairs if remembered else inputs.repairs
     fixes = tuple(fix for fix in repairs.fixes if fix.is_permitted(inputs.limits.allowed))
-    inputs = replace(inputs, repairs=replace(repairs, fixes=fixes))
+    inputs = replace(inputs, repairs=repairs._replace(fixes=fixes))
     evidence, decision = _resume(inputs, _on_memory(inputs, remembered), same_limits)
     return (evidence, _with_repairs(inputs, decision)) if decision else ([], _first(inputs))
 

@@ -1,7 +1,7 @@
 """Everything that one plan is solved from. It is gathered once, before any setting is chosen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from autolaunch.core.edit import Cost, Edit
 from autolaunch.core.settings import AUTO, SETTINGS, Changes, Settings
@@ -20,8 +20,7 @@ _COSTS = dict.fromkeys(REMEDIES, Cost.ANSWERS) | dict.fromkeys(
 )
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     limits: Limits
     memory: MemoryModel
     tried: Sequence[Tried]

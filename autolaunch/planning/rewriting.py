@@ -1,7 +1,7 @@
 """Rewrites the user's command before the memory solver sees it: migrations, GPUs, fixes."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from autolaunch.core import versions
@@ -41,8 +41,7 @@ class Choice(NamedTuple):
         ]
 
 
-@dataclass(frozen=True)
-class Repairs:
+class Repairs(NamedTuple):
     """What is done to the command, apart from its memory settings."""
 
     rejections: tuple[tuple[str, ...], ...] = ()
@@ -105,7 +104,7 @@ def spelled(edits: Sequence[Edit], profile: Profile, version: Version | None) ->
         return " ".join(profile.flags[key].words(version or newest) or [in_config])
 
     newest = versions.parse(profile.data.get("newest"))
-    return [replace(e, target=words(e.target)) if e.target in profile.flags else e for e in edits]
+    return [e._replace(target=words(e.target)) if e.target in profile.flags else e for e in edits]
 
 
 def is_pinned(workload: Workload, edits: Sequence[Edit], pinned: Collection[str]) -> bool:

@@ -6,7 +6,6 @@ A set-up is some copies of one server, whose replicas each hold an equal share o
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from autolaunch.core.hardware import Gpu, Machine
@@ -65,7 +64,7 @@ class _Candidate(NamedTuple):
 class Sizer:
     def __init__(self, inputs: Inputs, users: int, tokens: int, any_gpu: Gpu) -> None:
         self._workload, self._users, self._tokens = inputs.workload, users, tokens
-        self._limits = replace(inputs.limits, min_concurrency=1)
+        self._limits = inputs.limits._replace(min_concurrency=1)
         self._commands: dict[Any, Workload] = {}
         pinned = self._limits.pinned_targets
         self._has_dp = "dp" in self._workload.profile.flags and "dp" not in pinned

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from autolaunch.core import versions
@@ -99,7 +99,7 @@ def _explained(edits: list[Edit], entry: Entry, title: str) -> tuple[Edit, ...]:
     engine = f"{title} {bound} and later" if (bound := _bound(entry)) else f"this {title}"
     reason = f"since {_old_spelling(entry)} is rejected by {engine}"
     reason += f" ({entry.note})" if entry.note else ""
-    return tuple(replace(edit, reason=reason, cost=entry.cost) for edit in edits)
+    return tuple(edit._replace(reason=reason, cost=entry.cost) for edit in edits)
 
 
 def _bound(entry: Entry) -> str | None:
@@ -206,7 +206,7 @@ def _edits(
 
 
 def _removal(flag: str, words: tuple[str, ...] | None) -> Edit:
-    return replace(Edit.remove(flag), old=words or True)
+    return Edit.remove(flag)._replace(old=words or True)
 
 
 def _shares_a_key(workload: Workload, flag: str) -> bool:

@@ -71,7 +71,7 @@ class Prober:
             # A recording is sent on a guess only to a server that lacks the other routes.
             if kind == "transcriptions" and any(one.status != 404 for _, one in tried):
                 break
-            prober = replace(self, endpoint=replace(self.endpoint, interface=kind))
+            prober = replace(self, endpoint=self.endpoint._replace(interface=kind))
             answer = prober.ask(_PROMPT, timeout_s)
             if answer.ok or (kind == assumed and not answer.declined):
                 return prober, answer

@@ -207,7 +207,7 @@ class Chooser:
         known, self._cards = self._known, found.cards
         is_shared = not all(is_idle(card) and card in survey.unclaimed() for card in found.cards)
         reason = gpu_words.reason(found, is_remembered, is_shared, after)
-        known.take_repairs(replace(known.inputs.repairs, choice=survey.written(found, reason)))
+        known.take_repairs(known.inputs.repairs._replace(choice=survey.written(found, reason)))
         known.read_machine(None if self._absent is None else found.cards)
 
     def _keep_others(self, evidence: Sequence[Attempt]) -> None:
@@ -223,4 +223,4 @@ class Chooser:
 
     def _unplaced(self) -> Inputs:
         inputs = self._known.inputs
-        return replace(inputs, repairs=replace(inputs.repairs, choice=None))
+        return replace(inputs, repairs=inputs.repairs._replace(choice=None))

@@ -24,7 +24,7 @@ def advice(known: Knowledge, evidence: Sequence[Attempt], failure: Failure | Non
     if choosing.obstacle(inputs) or not _may_be_the_gpus(failure, is_crowded):
         return None
     here = choosing.describe(cards, {})
-    evidence = [replace(one, repairs=replace(one.repairs, choice=here)) for one in evidence]
+    evidence = [replace(one, repairs=one.repairs._replace(choice=here)) for one in evidence]
     present = Outlook() if failure else choosing.judged(inputs, cards, here, evidence).outlook
     if present.holds and not is_crowded:
         return None
@@ -41,7 +41,7 @@ def advice(known: Knowledge, evidence: Sequence[Attempt], failure: Failure | Non
             continue
         if found.outlook.beats(present) or (is_crowded and not present.beats(found.outlook)):
             choice = survey.written(found, "")
-            placed = replace(inputs, repairs=replace(inputs.repairs, choice=choice))
+            placed = replace(inputs, repairs=inputs.repairs._replace(choice=choice))
             return gpu_words.advice(found, words.command_line(placed.workload))
     return None
 

@@ -65,7 +65,7 @@ class Knowledge:
         given = self.options.reserve
         total = (given or 0) + reserved_bytes if reserved_bytes else given
         if total != self._inputs.limits.reserve_bytes:
-            limits = replace(self._inputs.limits, reserve_bytes=total)
+            limits = self._inputs.limits._replace(reserve_bytes=total)
             self._inputs = replace(self._inputs, limits=limits)
 
     def inspect(self) -> None:
@@ -102,7 +102,7 @@ class Knowledge:
 
     def recall(self, record: Record | None) -> None:
         """Takes in what an earlier start has left. With None, its context no longer counts."""
-        limits = replace(self._inputs.limits, remembered_context=record.context if record else None)
+        limits = self._inputs.limits._replace(remembered_context=record.context if record else None)
         self._inputs = replace(self._inputs, limits=limits)
         if record:
             workload = self._inputs.given

@@ -6,7 +6,6 @@ announced HTTP on it, or if the engine's profile says that it listens for nothin
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import psutil
 
@@ -40,8 +39,8 @@ def _endpoints(
     assumed, announced = launch.endpoint, launch.scanner.launch.announced
     for address in (one for process in processes for one in ports.held_by(process, unix)):
         if isinstance(address, str):
-            yield replace(assumed, socket_path=address)
+            yield assumed._replace(socket_path=address)
         else:
             host, port = address
             tls = announced.get(port, assumed.tls)
-            yield replace(assumed, host=host, port=port, socket_path=None, tls=tls)
+            yield assumed._replace(host=host, port=port, socket_path=None, tls=tls)

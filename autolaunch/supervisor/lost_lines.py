@@ -23,7 +23,7 @@ def explain(unknown: Failure, memory: MemoryModel, changes: Changes, status: int
     memory = replace(memory.on(device), workload=replace(memory.workload, cpu_build=device.is_cpu))
     estimate = known_estimate(memory, after_own_fit(memory, changes))
     if estimate and device.is_cpu:
-        estimate = replace(estimate, weights_bytes=0)  # they are mapped
+        estimate = estimate._replace(weights_bytes=0)  # they are mapped
     if status not in _SEGFAULTS or not estimate or needed_bytes(estimate) <= estimate.base_bytes:
         return replace(unknown, transient=True)
     needed, room = needed_bytes(estimate), estimate.base_bytes

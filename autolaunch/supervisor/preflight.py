@@ -1,7 +1,6 @@
 """What is checked and decided before the first attempt. `run` and `plan` share it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from autolaunch.core.failure import Failure
 from autolaunch.core.hardware import Gpu
@@ -102,6 +101,6 @@ def _faults(inputs: Inputs, warn: Warn, cards_are_here: bool) -> Iterator[tuple[
 
 def _if_certain(known: Knowledge, check: str, fault: Refusal, warn: Warn) -> Refusal | None:
     if may_refuse(known, check):
-        return replace(fault, check=check)
+        return fault._replace(check=check)
     warn(". ".join(filter(None, [fault.reason, fault.failure.advice])))
     return None

@@ -218,7 +218,7 @@ class Remembered:
     def _stored(self, attempt: Attempt) -> Attempt:
         secrets, repairs = self._known.inputs.given.secrets(), attempt.repairs
         rejections = (tuple(text.mask(line, secrets) for line in one) for one in repairs.rejections)
-        attempt = replace(attempt, repairs=replace(repairs, rejections=tuple(rejections)))
+        attempt = replace(attempt, repairs=repairs._replace(rejections=tuple(rejections)))
         if attempt.failure is None:
             return attempt
         lines = tuple(advice.evidence(attempt.failure, secrets))

@@ -1,7 +1,6 @@
 """An edit reaches a flag or a variable wherever the user put it, and changes nothing else."""
 
 import shlex
-from dataclasses import replace
 
 import pytest
 import yaml
@@ -37,7 +36,7 @@ def test_flag_is_edited_in_any_spelling(flags, edit, edited):
 
 
 def test_switch_is_removed_without_the_model_that_follows_it():
-    edit = replace(Edit.remove("--old-switch"), old=True)
+    edit = Edit.remove("--old-switch")._replace(old=True)
     workload = read("vllm serve --old-switch m --port 1").edited([edit])
     assert (workload.command.text, workload.flags.model) == ("vllm serve m --port 1", "m")
 

@@ -82,7 +82,7 @@ def commands_on_machines(draw):
 
 remedies = st.frozensets(st.sampled_from(["more-memory", "fp8-kv", "fp8-weights"]))
 any_limits = st.builds(
-    Limits,
+    lambda **given: Limits(**given),  # Hypothesis would also draw the other fields of a NamedTuple
     min_context=st.sampled_from([None, None, 4096, 30000]),
     min_concurrency=st.sampled_from([1, 1, 4]),
     pinned=st.frozensets(st.sampled_from([*GIVEN, "eager", "graph_size"]), max_size=2),
