@@ -53,9 +53,17 @@ def _joints(rows: Sequence[bytes], literals: Collection[bytes]) -> dict[int, byt
     """Map each row that the next one continues to the bytes that the wrapping took out there."""
     if len(rows) < 2 or _MEASURES[0](max(rows, key=len)) > _WIDTHS[-1]:
         return {}
+    if _all_start_a_line(rows[1:]):
+        return {}
     measures = _MEASURES[-1:] if _is_plain(b"".join(rows)) else _MEASURES
     found = (_joints_by(rows, list(map(measure, rows)), literals) for measure in measures)
     return max(found, key=len)
+
+
+def _all_start_a_line(rows: Sequence[bytes]) -> bool:
+    """This is true of most of a server's log, and is much faster to tell than the rows' widths."""
+    texts = _text(b"\n".join(rows)).split("\n")
+    return all(map(lines.LINE_START.match, texts)) and not any(map(_EXCEPTION.match, texts))
 
 
 def _is_plain(text: bytes) -> bool:
