@@ -16,6 +16,7 @@ _SHORT, _LONG = 512, 2048
 # On four times the text, a quadratic search takes 16 times as long, and a cubic one 64 times.
 _MAX_GROWTH = 32
 _CLOCK_NOISE_S = 0.001
+_TIMED_AGAIN, _VOTES_TO_DECIDE = 5, 3
 # An atom matches one character, and may have a count. The rest of the syntax is skipped.
 _TOKEN = re.compile(
     r"\(\?(?:P<\w{1,99}>|[a-z-]{0,9}[:)]|<?[=!>])|[()*+?^$|]|\\[0-9xuUN]|\{[0-9,]{1,20}\}"
@@ -43,6 +44,9 @@ def _is_too_slow(pattern: str) -> bool:
         compiled.search(text)
         return time.thread_time() - started
 
+    def short_s(cut: tuple[str, str]) -> float:
+        return min(cpu_s(*cut, _SHORT) for _ in range(2))
+
     # Each text starts like a match, repeats a part of it, and then spoils the match.
     cuts = {
         (text[:start], text[start:end])
@@ -50,10 +54,16 @@ def _is_too_slow(pattern: str) -> bool:
         for end in range(1, len(text) + 1)
         for start in (0, *range(max(end - 8, 0), end))
     }
-    _, worst = max(((cpu_s(*cut, _SHORT), cut) for cut in cuts), default=(0, ("", "a")))
-    # A busy machine only ever slows a search down, so the least of three times is the true one.
-    short_s, long_s = (min(cpu_s(*worst, length) for _ in range(3)) for length in (_SHORT, _LONG))
-    return long_s > _MAX_GROWTH * short_s + _CLOCK_NOISE_S
+    # One pause of the machine can make an easy text look hard, so the hardest are timed again.
+    hardest = [cut for _, cut in sorted((cpu_s(*cut, _SHORT), cut) for cut in cuts)[-_TIMED_AGAIN:]]
+    worst = max(hardest, key=short_s, default=("", "a"))
+
+    # A shared core changes its speed twofold, so only searches that ran together are compared.
+    votes: list[bool] = []
+    while max(votes.count(True), votes.count(False)) < _VOTES_TO_DECIDE:
+        before_s, long_s, after_s = short_s(worst), cpu_s(*worst, _LONG), short_s(worst)
+        votes.append(long_s > _MAX_GROWTH * (before_s + after_s) / 2 + _CLOCK_NOISE_S)
+    return votes[-1]
 
 
 if __name__ == "__main__":

@@ -1,10 +1,15 @@
 """A user's profile adds messages, flags and cards, and its mistakes are named by line."""
 
+import functools
 import json
+import re
+import signal
+from types import SimpleNamespace
 
 import pytest
 
 import sim
+from autolaunch.profiles import pattern_trial
 from harness import ROOT, cli
 
 FIVE_LINES = """\
@@ -109,3 +114,25 @@ def test_mistake_is_named_with_its_line(tmp_path, text, said):
     (tmp_path / "own.yaml").write_text(text)
     done = cli("--profile", tmp_path / "own.yaml", "vllm", "serve", "m")
     assert done.returncode == 2 and said in done.stderr
+
+
+@pytest.mark.parametrize(("power", "too_slow"), [(2, False), (3, True)])
+@pytest.mark.parametrize("later_cost", [1 / 3, 3])
+def test_trial_of_a_pattern_outlasts_a_change_of_the_machines_speed(
+    monkeypatch, power, too_slow, later_cost
+):
+    for change_at in range(80):
+        searches_s = []
+
+        def search(text, searches_s=searches_s, change_at=change_at):
+            cost = later_cost if len(searches_s) >= change_at else 1
+            searches_s.append(cost * (len(text) / 1000) ** power)
+
+        clock = SimpleNamespace(thread_time=functools.partial(sum, searches_s))
+        compiled = SimpleNamespace(search=search)
+        with monkeypatch.context() as patch:
+            patch.setattr(pattern_trial, "time", clock)
+            patch.setattr(signal, "setitimer", lambda *_: None)
+            patch.setattr(re, "compile", lambda _, compiled=compiled: compiled)
+            verdict = pattern_trial._is_too_slow("a.*b.*c")
+        assert verdict == too_slow, f"the speed changed at search {change_at}"
