@@ -111,10 +111,12 @@ def pod(docker_and_kubelet):
     return docker_and_kubelet[1]
 
 
+@pytest.mark.virtual_machine
 def test_build_runs_as_any_user_in_an_image_without_python_or_a_c_library(podman):
     assert podman["version"].startswith("autolaunch ")
 
 
+@pytest.mark.virtual_machine
 def test_printed_line_repairs_and_serves_as_the_first_process(seen):
     code, line, said = seen["asked"]
     assert code == 2 and "k3y" not in line + said
@@ -123,12 +125,14 @@ def test_printed_line_repairs_and_serves_as_the_first_process(seen):
     assert seen["first_process"].startswith("/opt/autolaunch/")
 
 
+@pytest.mark.virtual_machine
 def test_stop_drains_the_engine_and_exits_0(seen):
     assert seen["launches"][-1]["sigterms"] == 1
     assert seen["stopped"]["State"]["ExitCode"] == 0
     assert seen["stopped"]["Config"]["StopTimeout"] == 90
 
 
+@pytest.mark.virtual_machine
 def test_every_option_is_read_with_or_without_a_value_as_the_program_reads_it(seen):
     options = re.findall(r"(?m)^ +(?:(-\w), )?(--[\w-]+)( \S)?", seen["help"])
     assert len(options) > 90
@@ -137,6 +141,7 @@ def test_every_option_is_read_with_or_without_a_value_as_the_program_reads_it(se
 
 
 @pytest.mark.slow
+@pytest.mark.virtual_machine
 def test_pod_lives_through_a_repair_and_is_ready_only_after_it(pod):
     assert [launch["cause"] for launch in pod["launches"]] == ["context_exceeds_kv", None]
     assert not pod["during_the_repair"]["ready"]
@@ -145,6 +150,7 @@ def test_pod_lives_through_a_repair_and_is_ready_only_after_it(pod):
 
 
 @pytest.mark.slow
+@pytest.mark.virtual_machine
 def test_deleted_pod_drains_within_its_grace_period(pod):
     assert pod["history"][-2:] == ["stopping", "stopped"]
     assert pod["launches"][-1]["sigterms"] == 1
@@ -152,6 +158,7 @@ def test_deleted_pod_drains_within_its_grace_period(pod):
 
 
 @pytest.mark.slow
+@pytest.mark.virtual_machine
 def test_kubelet_reads_the_exit_code_and_the_termination_log(pod):
     assert pod["too_small"]["exitCode"] == 78
     assert pod["too_small"]["message"].startswith("autolaunch failed (context_exceeds_kv)")

@@ -94,7 +94,6 @@ def old_sglang(release, *variables):
     return [env, *variables, "SGL_ENABLE_JIT_DEEPGEMM=0", *rest]
 
 
-@pytest.mark.slow
 def test_command_for_sglang_0_4_serves_at_the_first_attempt(supervise):
     run = supervise(old_sglang("0.4"))
     serves(run)
@@ -102,6 +101,7 @@ def test_command_for_sglang_0_4_serves_at_the_first_attempt(supervise):
     assert run.stop() == 0
 
 
+@pytest.mark.slow
 def test_command_for_sglang_0_5_serves_behind_a_proxy(supervise):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Refuser) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()

@@ -50,6 +50,7 @@ def test_two_vllm_nodes_become_ready_and_are_left_alone_when_paused_or_asleep(su
     assert (head.stop(), follower.stop()) == (0, 0)
 
 
+@pytest.mark.slow
 def test_paused_sglang_is_left_alone(supervise):
     """SGLang 1.0 lets only an administrator pause it."""
     command = sglang("--max-total-tokens", "4096", "--admin-api-key", ADMIN_KEY)

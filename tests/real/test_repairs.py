@@ -78,7 +78,12 @@ def test_sglang_context_above_the_model_is_read_from_its_error(supervise):
 
 
 @pytest.mark.parametrize(
-    ("engine", "flag"), [(vllm, "--gpu-memory-utilization"), (sglang, "--mem-fraction-static")]
+    ("engine", "flag"),
+    [
+        # In CI, test_recovery.py begins with the same failure of vLLM.
+        pytest.param(vllm, "--gpu-memory-utilization", marks=pytest.mark.slow),
+        (sglang, "--mem-fraction-static"),
+    ],
 )
 def test_real_out_of_memory_is_repaired_by_a_lower_fraction(supervise, engine, flag):
     run = supervise(engine(flag, share(7.1)))

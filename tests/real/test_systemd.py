@@ -12,7 +12,7 @@ from harness import ROOT
 from real import vm
 from sim.nvml import library_folder
 
-pytestmark = [pytest.mark.real, pytest.mark.timeout(3000)]
+pytestmark = [pytest.mark.real, pytest.mark.virtual_machine, pytest.mark.timeout(3000)]
 
 LIBRARIES = ("prometheus_client", "psutil", "pynvml", "sh", "tenacity", "yaml")
 KEY = 'k3y with $pace, 100% and "quotes"'
